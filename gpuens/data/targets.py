@@ -1,0 +1,73 @@
+"""Accept y and sample_weight."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from gpuens.data.arrays import to_host
+from gpuens_kernels.interface import MAX_MAGNITUDE
+
+
+class Targets(NamedTuple):
+    """The rows that take part in a fit. Those of zero weight do not."""
+
+    values: np.ndarray  # class numbers, or float64 targets
+    classes: np.ndarray | None
+    weights: np.ndarray | None  # None if all are equal
+    rows: np.ndarray | None  # their positions in X; None if all rows take part
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+
+def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool) -> Targets:
+    """Validate and encode the targets and weights of `n_rows` rows."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=None if classify else np.float64)
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y {len(y)}.")
+    classes, values = _number_classes(y) if classify else (None, y)
+
+    weights, rows = _check_weights(sample_weight, n_rows), None
+    if weights is not None and weights.min() == 0:
+        rows = np.flatnonzero(weights)
+        values, weights = values[rows], weights[rows]
+    if weights is not None and weights.min() == weights.max():
+        weights = None
+    if not classify and np.abs(values).max() > MAX_MAGNITUDE:
+        raise ValueError(f"Input y contains a value too large: the limit is {MAX_MAGNITUDE:g} in magnitude.")
+    return Targets(values, classes, weights, rows)
+
+
+def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted labels, and each row's position among them."""
+    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y) // 2:  # the usual case needs no sort
+        present = np.bincount(y) > 0
+        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present, dtype=np.int32) - 1)[y]
+    try:
+        check_classification_targets(y)
+        classes = np.unique(y)
+    except TypeError as error:
+        raise ValueError("The labels in y cannot be sorted: some are missing, or they mix text and numbers.") from error
+    return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = to_host(sample_weight)
+    if np.isscalar(weights):
+        weights = np.full(n_rows, weights)
+    weights = check_array(
+        weights, input_name="sample_weight", ensure_2d=False, dtype=np.float64, ensure_non_negative=True
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},), a weight for each row.")
+    if not weights.any():
+        raise ValueError("sample_weight must contain at least one non-zero number.")
+    return weights

@@ -1,0 +1,113 @@
+"""What each parameter means and may be: one table for both the checks and the docstrings."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+class Parameter(NamedTuple):
+    allowed: str
+    accepts: Callable[[Any], bool]
+    meaning: str
+
+
+def is_int(value: Any, minimum: float = -np.inf) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= minimum
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral)
+
+
+def _is_fraction(value: Any) -> bool:
+    return _is_float(value) and 0 < value <= 1
+
+
+def one_of(*names: str, meaning: str) -> Parameter:
+    """Describe a parameter that is one of a few strings."""
+    return Parameter(" or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names, meaning)
+
+
+PARAMETERS = {
+    "n_estimators": Parameter("an int of at least 1", lambda value: is_int(value, 1), "The number of trees."),
+    "max_depth": Parameter(
+        "None or an int of at least 1",
+        lambda value: value is None or is_int(value, 1),
+        "The most splits between the root and a leaf. None grows trees in full.",
+    ),
+    "min_samples_split": Parameter(
+        "an int of at least 2 or a float in (0, 1]",
+        lambda value: is_int(value, 2) or _is_fraction(value),
+        "The distinct rows that a node needs before it is split. A float is a share of all rows, rounded up.",
+    ),
+    "min_samples_leaf": Parameter(
+        "an int of at least 1 or a float in (0, 1)",
+        lambda value: is_int(value, 1) or (_is_fraction(value) and value < 1),
+        "The distinct rows that each leaf must have. A float is a share of all rows, rounded up.",
+    ),
+    "max_features": Parameter(
+        "'sqrt', 'log2', None, an int of at least 1 or a float in (0, 1]",
+        lambda value: value in ("sqrt", "log2") if isinstance(value, str) else (
+            value is None or is_int(value, 1) or _is_fraction(value)
+        ),
+        "The columns that each node draws and tries. A float is a share of them, rounded down; None is all.",
+    ),
+    "bootstrap": Parameter(
+        "a bool",
+        lambda value: isinstance(value, bool | np.bool_),
+        "Whether each tree draws its rows with replacement, or sees every row once.",
+    ),
+    "max_samples": Parameter(
+        "None, an int of at least 1 or a positive float",
+        lambda value: value is None or is_int(value, 1) or (_is_float(value) and 0 < value < np.inf),
+        "The draws in a bootstrap. A float is a multiple of the rows of positive weight; None is their number.",
+    ),
+    "random_state": Parameter(
+        "None, an int in [0, 2**32) or a numpy.random.RandomState",
+        lambda value: value is None or (is_int(value, 0) and value < 2**32) or isinstance(value, np.random.RandomState),
+        "The seed. An int gives the same model, bit for bit, on every device and at every thread count.",
+    ),
+    "n_jobs": Parameter(
+        "None or an int other than 0",
+        lambda value: value is None or (is_int(value) and value != 0),
+        "CPU threads. None and -1 use every core that the process may use, -2 all but one, and so on.",
+    ),
+    "device": Parameter(
+        "'auto', 'cpu', 'cuda' or 'cuda:N'",
+        lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value) is not None,
+        "Where to fit. 'auto' takes a GPU if the job is large or X is already there. 'cuda' never falls back.",
+    ),
+}
+
+
+def check_parameters(estimator: Any) -> None:
+    """Raise a ValueError that names the first parameter with a value that is not allowed."""
+    for name, parameter in estimator._parameters.items():
+        value = getattr(estimator, name)
+        if not parameter.accepts(value):
+            owner = type(estimator).__name__
+            raise ValueError(f"The {name!r} parameter of {owner} must be {parameter.allowed}. Got {value!r} instead.")
+
+
+def documented(estimator: Estimator) -> Estimator:
+    """Add the Parameters and Attributes sections to a class's docstring."""
+    table, attributes = estimator._parameters, estimator._attributes  # type: ignore[attr-defined]
+    lines = [inspect.cleandoc(estimator.__doc__ or ""), "", "Parameters", "----------"]
+    for name, argument in inspect.signature(estimator).parameters.items():
+        lines += [f"{name} : {table[name].allowed}, default={argument.default!r}", _indented(table[name].meaning)]
+    lines += ["", "Attributes", "----------"]
+    for name, meaning in attributes.items():
+        lines += [name, _indented(meaning)]
+    estimator.__doc__ = "\n".join(lines)
+    return estimator
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(textwrap.fill(text, 80), "    ")

@@ -1,0 +1,112 @@
+"""Encode a table, a few columns at a time, without ever copying all of it."""
+
+import numpy as np
+from numba import int64
+
+from gpuens_kernels.cpu.compiler import kernel, pointers
+from gpuens_kernels.cpu.threads import Queue, runs, share
+from gpuens_kernels.interface import Codes, Table
+from gpuens_kernels.jit import inline
+from gpuens_kernels.plan import empty_codes, float_type, varying_columns
+from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
+from gpuens_kernels.rules.bits import bit_length
+from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
+from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
+from gpuens_kernels.rules.memory import offset
+
+_GROUP_BYTES_PER_ROW = 16  # a thread holds this much of each row twice: as given, and sorted
+_GROUP_BYTES = 2**19  # or, of a short table, this much in all
+_COPY_CELLS = 2**14  # transposed at a time, so that their cache lines are fetched once
+_BLOCK = 256  # rows whose searches advance together, hiding each other's latency
+
+
+def bin_table(X: np.ndarray, rows: np.ndarray | None, n_threads: int) -> Table:
+    """Implement `Backend.bin`."""
+    n_rows, n_columns = len(X) if rows is None else len(rows), X.shape[1]
+    codes = empty_codes(np, n_rows, n_columns, stride=n_columns)
+    by_column = np.empty((n_columns, n_rows), np.uint8)
+    n_present = np.empty(n_columns, np.int64)
+    dtype = np.dtype(float_type(X.dtype))
+
+    def encode(groups: Queue[slice]) -> None:
+        scratch = np.empty(256, np.int64), np.empty(256), np.empty(_BLOCK, np.int64)
+        for group in groups:
+            values = _columns(X[:, group], rows, n_rows, dtype)
+            _encode_columns(codes, by_column, n_present, group.start, values, np.sort(values), *scratch)
+
+    def transpose(parts: Queue[slice]) -> None:
+        for part in parts:
+            _transpose(by_column, codes.coarse, part.start, part.stop)
+
+    width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
+    share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
+    varying = varying_columns(codes.knots[:, 0], codes.knots[:, -1], n_present, n_rows)
+    share(runs(n_rows, max(_BLOCK, 2**22 // n_columns)), transpose, n_threads)
+    return Table(codes, varying, by_column)
+
+
+def _columns(X: np.ndarray, rows: np.ndarray | None, n_rows: int, dtype: np.dtype) -> np.ndarray:
+    """Copy the chosen rows of X, transposed."""
+    values = np.empty((X.shape[1], n_rows), dtype)
+    for part in runs(n_rows, max(_COPY_CELLS // X.shape[1], 1)):
+        values[:, part] = X[part if rows is None else rows[part]].T
+    return values
+
+
+@kernel
+def _encode_columns(
+    table: Codes,
+    by_column: np.ndarray,
+    n_present: np.ndarray,
+    first: int,
+    values: np.ndarray,
+    ordered: np.ndarray,
+    edges: np.ndarray,
+    priorities: np.ndarray,
+    segments: np.ndarray,
+) -> None:
+    codes = pointers(table)
+    for member in range(len(values)):
+        column, start = first + member, member * codes.n_rows
+        sorted_values = offset(pointers(ordered), start)
+        knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
+        centres = offset(codes.centres, column * 256)
+        n_bins = choose_edges(sorted_values, codes.n_rows, pointers(edges), pointers(priorities))
+        n_present[column] = edges[n_bins]
+        for index in range(256):
+            describe_bin(sorted_values, pointers(edges), n_bins, index, codes.knot_bits, knots, centres)
+        link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
+        for begin in range(0, codes.n_rows, _BLOCK):
+            cell = column * codes.n_rows + begin
+            block, size = offset(pointers(values), start + begin), min(_BLOCK, codes.n_rows - begin)
+            _find_segments(knots, n_bins << codes.knot_bits, block, size, pointers(segments))
+            coarse, fine = offset(pointers(by_column), cell), offset(codes.fine, cell)
+            _write_codes(knots, codes.knot_bits, block, size, pointers(segments), coarse, fine)
+
+
+@inline
+def _find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segments: I64s) -> None:
+    for i in range(size):
+        segments[i] = 0
+    step = (1 << bit_length(max(n_segments - 1, 0))) >> 1
+    while step:
+        for i in range(size):
+            segments[i] = advance_segment(knots, float(values[i]), segments[i], step)
+        step >>= 1
+
+
+@inline
+def _write_codes(knots: F64s, knot_bits: int, values: Floats, size: int, segments: I64s, coarse: U8s, fine: U8s) -> None:
+    for i in range(size):
+        code = code_in_segment(knots, knot_bits, float(values[i]), int64(segments[i]))
+        coarse[i], fine[i] = code >> 8, code & 255
+
+
+@kernel
+def _transpose(by_column: np.ndarray, by_row: np.ndarray, begin: int, end: int) -> None:
+    n_columns, n_rows = by_column.shape
+    source, target = pointers(by_column), pointers(by_row)
+    for first in range(begin, end, 64):
+        for column in range(n_columns):
+            for row in range(first, min(first + 64, end)):
+                target[row * n_columns + column] = source[column * n_rows + row]

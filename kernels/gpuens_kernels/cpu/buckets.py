@@ -1,0 +1,124 @@
+"""Lay out one feature of one node as contiguous bucket bytes, and find which buckets they occupy.
+
+Each run of bytes has room for a vector after it, so that loops over whole vectors need no tail.
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from gpuens_kernels.cpu import simd
+from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
+from gpuens_kernels.jit import inline
+from gpuens_kernels.pointers import U8s
+from gpuens_kernels.rules.bits import count_ones
+from gpuens_kernels.rules.buckets import Span, Window, bucket_of, is_zoomed, window_for
+from gpuens_kernels.rules.codes import MISSING
+from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.memory import offset, reinterpret
+
+#: Entry m lists the positions of the set bits of m, a byte each.
+_SET_BITS = np.array(
+    [int.from_bytes(bytes(bit for bit in range(8) if m >> bit & 1), "little") for m in range(256)], np.uint64
+)
+_COLUMN_MAJOR_SHARE = 64  # a node with this share of the rows has about one in each cache line of a column
+
+
+@inline
+def column_for(job: Job, work: Workspace, size: int, feature: int) -> tuple[U8s, int]:
+    """Return a feature's bins and their stride, from the copy in which a node of `size` rows reads fewer lines."""
+    codes = job.codes
+    if size * _COLUMN_MAJOR_SHARE >= codes.n_rows:
+        return offset(work.by_column, feature * codes.n_rows), 1
+    return offset(codes.coarse, feature), codes.stride
+
+
+@inline
+def _pad(buckets: U8s, size: int, bucket: int) -> None:
+    simd.store(buckets, size, simd.splat(simd.load(buckets, 0, LANES), bucket))
+
+
+@inline
+def gather(job: Job, work: Workspace, rows: Rows, feature: int, buckets: U8s) -> None:
+    """Copy the rows' bins."""
+    column, stride = column_for(job, work, rows.size, feature)
+    for i in range(rows.size):
+        buckets[i] = column[int64(rows.ids[i]) * stride]
+    _pad(buckets, rows.size, column[int64(rows.ids[0]) * stride])
+
+
+@inline
+def _span(buckets: U8s, size: int) -> Span:
+    low = high = simd.load(buckets, 0, LANES)
+    for i in range(LANES, size, LANES):
+        vector = simd.load(buckets, i, LANES)
+        low, high = simd.minimum(low, vector), simd.maximum(high, vector)
+    highest = simd.largest(high)
+    missing = highest == MISSING
+    if missing:  # turned, the missing bucket is the lowest
+        high = simd.splat(high, 0)
+        for i in range(0, size, LANES):
+            high = simd.maximum(high, simd.add(simd.load(buckets, i, LANES), simd.splat(high, 1)))
+        highest = simd.largest(high) - 1
+    return Span(simd.smallest(low), highest, missing)
+
+
+@inline
+def focus(job: Job, rows: Rows, feature: int, buckets: U8s) -> tuple[Window, Span]:
+    """Turn gathered bins into buckets, which changes them only if the node zooms."""
+    span = _span(buckets, rows.size)
+    window = window_for(job.codes, feature, span)
+    if is_zoomed(window):
+        for i in range(rows.size):
+            buckets[i] = bucket_of(job.codes, feature, window, int64(rows.ids[i]), int64(buckets[i]))
+        _pad(buckets, rows.size, buckets[0])
+        span = _span(buckets, rows.size)
+    return window, span
+
+
+@inline
+def turn_buckets(buckets: U8s, size: int) -> None:
+    """Move the missing values to the lowest bucket."""
+    for i in range(0, size, LANES):
+        vector = simd.load(buckets, i, LANES)
+        simd.store(buckets, i, simd.add(vector, simd.splat(vector, 1)))
+
+
+@inline
+def turned_range(span: Span, turn: int) -> tuple[int, int]:
+    """Return the lowest and highest turned bucket, the missing one included."""
+    if turn:
+        return 0, span.highest + 1
+    return span.lowest, MISSING if span.missing else span.highest
+
+
+@inline
+def list_seen(work: Workspace) -> int:
+    """Move the buckets marked in `work.seen` to the list `work.occupied`, and return its length."""
+    count = 0
+    for base in range(0, 256, LANES):
+        marks = simd.load(work.seen, base, LANES)
+        simd.store(work.seen, base, simd.splat(marks, 0))
+        bits = simd.nonzero_bits(marks)
+        for part in range(0, LANES, 8):
+            byte = (bits >> part) & 255
+            positions = pointers(_SET_BITS)[byte] + uint64((base + part) * 0x0101010101010101)
+            reinterpret(offset(work.occupied, count), uint64)[0] = positions
+            count += count_ones(byte)
+    return count
+
+
+@inline
+def allowed_cuts(job: Job, work: Workspace, buckets: U8s, size: int) -> tuple[int, int]:
+    """Return the first and last bucket after which a cut leaves `min_leaf` rows on both sides."""
+    if job.min_leaf == 1:
+        return 0, 255
+    for i in range(size):
+        work.counts[buckets[i]] += 1
+    first, last, n_left = 0, -1, 0
+    for bucket in range(256):
+        n_left += work.counts[bucket]
+        work.counts[bucket] = 0
+        first += n_left < job.min_leaf
+        last += size - n_left >= job.min_leaf
+    return first, last

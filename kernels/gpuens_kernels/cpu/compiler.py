@@ -1,0 +1,53 @@
+"""Turn Python functions into CPU kernels, and their array arguments into pointers."""
+
+from contextlib import suppress
+from typing import Any
+
+from numba import njit, types
+from numba.extending import intrinsic
+
+from gpuens_kernels.jit import Function, source_digest
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` at its first call, to run without the GIL, and keep the result on disk."""
+    function.__qualname__ += f"_{source_digest()}"
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
+def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("kernels take C-contiguous arrays")
+        return types.CPointer(kind.dtype)
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
+    return kind
+
+
+def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = [_pointer_value(context, builder, f, builder.extract_value(value, i)) for i, f in enumerate(kind)]
+        return context.make_tuple(builder, _pointer_type(kind), fields)
+    return value
+
+
+@intrinsic
+def pointers(_: Any, argument: Any) -> Any:
+    """Replace an array, or each array in a record, by its address. The kernel's caller keeps the arrays alive."""
+    return _pointer_type(argument)(argument), lambda c, builder, s, args: _pointer_value(c, builder, argument, args[0])
+
+
+@intrinsic
+def words_at(_: Any, address: Any) -> Any:
+    """Return an int64 pointer to a numeric address."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.int64)(types.int64), build

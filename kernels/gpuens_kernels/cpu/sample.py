@@ -1,0 +1,31 @@
+"""Start a tree: draw its bootstrap and shuffle its columns."""
+
+from gpuens_kernels.cpu.workspace import Workspace
+from gpuens_kernels.jit import inline
+from gpuens_kernels.pointers import Ints, U32s
+from gpuens_kernels.rules.draw import listed_feature, repeated
+from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.random import drawn_row
+
+
+@inline
+def start_tree(job: Job, work: Workspace, order: U32s, pairs: Ints, tree: int) -> int:
+    """Put the root's rows in the first half of the workspace, and return how many there are."""
+    for entry in range(job.n_varying):
+        work.features[entry] = listed_feature(job, tree, entry)
+
+    n_rows, counts = job.codes.n_rows, offset(work.rows, work.capacity)
+    for row in range(n_rows):
+        counts[row] = job.n_draws == 0
+    for draw in range(job.n_draws):
+        counts[drawn_row(job.seed, tree, draw, n_rows)] += 1
+
+    size = 0
+    for i in range(n_rows):
+        row = int(order[i])
+        count = int(counts[row])
+        work.rows[size] = row
+        work.pairs[2 * size], work.pairs[2 * size + 1] = repeated(job, pairs[2 * row], pairs[2 * row + 1], count)
+        size += count > 0
+    return size

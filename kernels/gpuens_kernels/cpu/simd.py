@@ -1,0 +1,114 @@
+"""Short vectors for CPU kernels. They are plain LLVM vectors, so they suit any processor."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+
+class Vector(types.Type):
+    """The Numba type of `lanes` integers."""
+
+    def __init__(self, scalar: Any, lanes: int) -> None:
+        self.scalar, self.lanes = scalar, lanes
+        super().__init__(f"Vector({scalar}, {lanes})")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.IntType(self.scalar.bitwidth), self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _address(builder: Any, pointer: Any, index: Any, vector: Vector) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), vector.llvm.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
+    """Read pointer[index:index + lanes], for a constant number of lanes."""
+    vector = Vector(pointer.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(builder, args[0], args[1], vector), align=1)
+
+    return vector(pointer, types.int64, lanes), build
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    """Write a vector at pointer[index]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(builder, args[0], args[1], vector), align=1)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.int64, vector), build
+
+
+@intrinsic
+def splat(_: Any, like: Any, number: Any) -> Any:
+    """Return a vector of the type of `like` with `number` in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(like.llvm(None), args[1], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), like.lanes)(None))
+
+    return like(like, like.scalar), build
+
+
+def _lanewise(operation: Callable[[Any, Any, Any, Any], Any]) -> Any:
+    """Make an intrinsic of two vectors from `operation(builder, compare, a, b)`."""
+
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return operation(builder, builder.icmp_signed if a.scalar.signed else builder.icmp_unsigned, *args)
+
+        return a(a, a), build
+
+    return apply
+
+
+add = _lanewise(lambda builder, compare, a, b: builder.add(a, b))
+subtract = _lanewise(lambda builder, compare, a, b: builder.sub(a, b))
+minimum = _lanewise(lambda builder, compare, a, b: builder.select(compare("<", a, b), a, b))
+maximum = _lanewise(lambda builder, compare, a, b: builder.select(compare(">", a, b), a, b))
+#: −1 in the lanes where a < b, else 0.
+less = _lanewise(lambda builder, compare, a, b: builder.sext(compare("<", a, b), a.type))
+
+
+def _reduction(name: str) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(vector.llvm.element, [vector.llvm])
+            symbol = f"llvm.vector.reduce.{name}.v{vector.lanes}i{vector.scalar.bitwidth}"
+            result = builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
+            return context.cast(builder, result, vector.scalar, types.int64)
+
+        return types.int64(vector), build
+
+    return reduce
+
+
+#: The least and the greatest lane of an unsigned vector.
+smallest, largest = _reduction("umin"), _reduction("umax")
+
+
+@intrinsic
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """Return an integer whose bit i tells whether lane i is not zero."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.icmp_unsigned("!=", args[0], vector.llvm(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.int64(vector), build

@@ -1,0 +1,91 @@
+"""The memory in which one thread grows its trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuens_kernels.jit import inline
+from gpuens_kernels.plan import rows_per_tree
+from gpuens_kernels.pointers import I32s, I64s, Ints, U8s, U16s, U32s
+from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.memory import offset
+
+LANES = 32  # bytes in a vector; rows in a node that is ranked with no histogram
+MAX_GATHERED = 32  # features whose buckets are gathered in one go
+_GATHER_BYTES = 2**14  # unless one feature needs more, they stay within the first-level cache
+MAX_SORTED = 2**16  # rows in a node that is searched row by row
+_CACHE_LINE = 64
+
+
+class Workspace(NamedTuple):
+    """A node is a range of one half of `rows` and `pairs`. Its children take the same range of the other half."""
+
+    capacity: int  # entries in a half
+    rows: U32s  # [2, capacity]
+    pairs: Ints  # [2, capacity, 2]
+    by_column: U8s
+    features: I32s  # the tree's shuffled columns
+    gathered: I32s  # the features whose buckets lie in `buckets`
+    bucket_bytes: int
+    buckets: U8s
+    ranked: U32s  # a node's rows in bucket order, each as bucket << 24 | index
+    keys: U16s  # scratch for ranking
+    cells: Ints  # [256, 2]  a histogram; zero between uses
+    counts: U32s  # [256]  rows in each bucket; zero between uses
+    seen: U8s  # [256]  marks occupied buckets; zero between uses
+    occupied: U8s  # their list
+    sums: I64s  # [3, 256]  left weight, left terms and right terms at each cut
+    n_runs: I64s  # [1]  classes in the node
+    run_ends: U32s  # zero, then where each of them ends
+    run_weights: I64s  # the node's weight up to there
+    classes: I64s  # [n_classes, 2]  each class's weight left and right of a moving cut
+
+
+class Rows(NamedTuple):
+    """The rows of one node."""
+
+    size: int
+    ids: U32s
+    pairs: Ints
+
+
+def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
+    """Return zeros that share no cache line with another thread's memory."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    block = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % _CACHE_LINE
+    return block[start : start + n_bytes].view(dtype)
+
+
+def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Workspace:
+    capacity = rows_per_tree(job) + 1  # the sampler writes one entry ahead
+    bucket_bytes = max(capacity + 2 * LANES, _GATHER_BYTES)
+    n_runs = job.n_classes + 1
+    return Workspace(
+        capacity=capacity,
+        # The second half also holds the bootstrap's counts, which are spent before the root is split.
+        rows=_aligned_zeros(capacity + max(capacity, job.codes.n_rows), np.uint32),
+        pairs=_aligned_zeros(4 * capacity, pair_type),
+        by_column=by_column,
+        features=_aligned_zeros(job.n_varying, np.int32),
+        gathered=_aligned_zeros(MAX_GATHERED, np.int32),
+        bucket_bytes=bucket_bytes,
+        buckets=_aligned_zeros(bucket_bytes, np.uint8),
+        ranked=_aligned_zeros(MAX_SORTED if job.many_classes else LANES, np.uint32),
+        keys=_aligned_zeros(2 * LANES, np.int16),
+        cells=_aligned_zeros(512, pair_type),
+        counts=_aligned_zeros(256, np.uint32),
+        seen=_aligned_zeros(256, np.uint8),
+        occupied=_aligned_zeros(256 + 8, np.uint8),
+        sums=_aligned_zeros(3 * 256, np.int64),
+        n_runs=_aligned_zeros(1, np.int64),
+        run_ends=_aligned_zeros(n_runs, np.uint32),
+        run_weights=_aligned_zeros(n_runs, np.int64),
+        classes=_aligned_zeros(2 * n_runs, np.int64),
+    )
+
+
+@inline
+def rows_at(work: Workspace, begin: int, end: int, depth: int) -> Rows:
+    first = (depth & 1) * work.capacity + begin
+    return Rows(end - begin, offset(work.rows, first), offset(work.pairs, 2 * first))

@@ -1,0 +1,113 @@
+"""The operations that a back end offers, and the records that cross them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gpuens_kernels.pointers import F64s, U8s
+
+#: A tree is an array of these, root first. rules/nodes.py gives the meaning of the fields.
+NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.uint32)])
+
+MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 2**30
+#: Differences and sums of larger numbers could overflow.
+MAX_MAGNITUDE = 1e300
+
+
+class ValueOutOfRange(ValueError):
+    """X holds a value that no tree can place."""
+
+    def __init__(self, column: int) -> None:
+        super().__init__(column)
+
+    def __str__(self) -> str:
+        return (
+            f"Input X contains infinity or a value too large, in column {self.args[0]}. "
+            f"Values must be NaN or at most {MAX_MAGNITUDE:g} in magnitude."
+        )
+
+
+class Codes(NamedTuple):
+    """A table as 16-bit codes, in the back end's memory. rules/codes.py defines them."""
+
+    n_rows: int
+    stride: int  # bytes from one row of `coarse` to the next
+    knot_bits: int  # a bin has 2**knot_bits knots
+    coarse: U8s  # [n_rows, stride]  high bytes: the bin
+    fine: U8s  # [n_columns, n_rows]  low bytes: the position inside the bin
+    knots: F64s  # [n_columns, knots_per_column]
+    centres: F64s  # [n_columns, 256]  the middle of each bin's values
+    next_wide: U8s  # [n_columns, 256]  the first bin, from this one on, that holds several values; 255 if none
+
+
+class Table(NamedTuple):
+    """The result of `Backend.bin`."""
+
+    codes: Codes
+    varying: np.ndarray  # the columns that are not constant
+    by_column: np.ndarray | None = None  # the CPU's column-major copy of `codes.coarse`
+
+
+class Statistics(NamedTuple):
+    """What trees are fitted to, in fixed point on the host. No tree's sums reach 2**62.
+
+    A pair is (weight, value). With `n_classes` above 2 the value is the row's class. Otherwise it is
+    weight × target, where a two-class target is 0 or 1; a gradient and hessian have the same form.
+    """
+
+    pairs: np.ndarray  # [n_rows, 2]  int32 if every sum fits, else int64
+    n_classes: int  # 0 for regression
+    targets: np.ndarray  # [n_rows] float64 for regression, else empty: a pure leaf gets its target exactly
+    centre: float  # any other leaf gets centre + unit × value / weight
+    unit: float
+    gain_scale: float  # a tree's gains, times this, sum to less than 2**62
+
+
+class Growth(NamedTuple):
+    """How each tree is grown."""
+
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int
+    n_draws: int  # size of the bootstrap; 0 takes every row once
+    entropy: bool  # in place of gini
+    random_cuts: bool  # extra trees
+
+
+class Grown(NamedTuple):
+    """The result of `Backend.grow`, on the host."""
+
+    trees: list[np.ndarray]  # of NODE
+    gains: np.ndarray  # [n_trees, n_columns] int64: the impurity that each column removed, in `gain_scale`
+
+
+class Trees(tuple[np.ndarray, ...]):
+    """Finished trees on the host, each a contiguous array of NODE."""
+
+    @cached_property
+    def addresses(self) -> np.ndarray:
+        """Where each tree lies, so that one kernel call reaches them all."""
+        return np.array([tree.ctypes.data for tree in self], np.int64)
+
+    def __reduce__(self) -> tuple[type, tuple[list[np.ndarray]]]:
+        return Trees, (list(self),)  # without the addresses, which a copy does not share
+
+
+class Backend(Protocol):
+    """One device. Every implementation returns the same bits."""
+
+    @property
+    def name(self) -> str:
+        """Return "cpu" or "cuda:N"."""
+
+    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
+        """Encode the given rows of X, or all of them."""
+
+    def grow(self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Grown:
+        """Sample rows for, and grow, the trees with the given numbers."""
+
+    def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
+        """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives."""

@@ -1,0 +1,102 @@
+"""Host steps that both back ends take before their kernels run."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpuens_kernels.cpu.compiler import kernel
+from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Growth, Statistics, Table, ValueOutOfRange
+from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
+from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
+from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.random import MAX_REPEATS
+
+
+def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
+    """Allocate a table with `arrays`, which is NumPy or CuPy."""
+    knot_bits = choose_knot_bits(n_rows, n_columns)
+    return Codes(
+        n_rows,
+        stride,
+        knot_bits,
+        coarse=arrays.empty((n_rows, stride), np.uint8),
+        fine=arrays.empty((n_columns, n_rows), np.uint8),
+        knots=arrays.empty((n_columns, knots_per_column(knot_bits)), np.float64),
+        centres=arrays.empty((n_columns, 256), np.float64),
+        next_wide=arrays.empty((n_columns, 256), np.uint8),
+    )
+
+
+def float_type(dtype: np.dtype) -> type:
+    """Return the type in which values of `dtype` are compared: float32 if that holds them all."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def varying_columns(lowest: np.ndarray, highest: np.ndarray, n_present: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the columns that a tree could split, after checking the range of each."""
+    out_of_range = np.flatnonzero(np.maximum(-lowest, highest) > MAX_MAGNITUDE)
+    if out_of_range.size:
+        raise ValueOutOfRange(int(out_of_range[0]))
+    return np.flatnonzero((lowest < highest) | ((n_present > 0) & (n_present < n_rows))).astype(np.int32)
+
+
+def max_repeats(n_draws: int, n_rows: int) -> int:
+    """Return the most times that one tree counts one row."""
+    return MAX_REPEATS * -(-n_draws // n_rows) if n_draws else 1
+
+
+def row_order(statistics: Statistics) -> np.ndarray:
+    """Return the order in which a root lists its rows. Partitions are stable, so classes stay together in all nodes."""
+    if statistics.n_classes <= 2:
+        return np.arange(len(statistics.pairs), dtype=np.uint32)
+    labels = statistics.pairs[:, 1].astype(np.min_scalar_type(statistics.n_classes))  # NumPy radix-sorts short types
+    return np.argsort(labels, kind="stable").astype(np.uint32)
+
+
+def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, seed: int) -> Job:
+    """Gather the inputs of growth in the memory of `arrays`, which is NumPy or CuPy."""
+    n_varying = len(table.varying)
+    steps = np.arange(1, n_varying + 1, dtype=np.int32)
+    steps = steps[np.gcd(steps, n_varying) == 1]
+    return Job(
+        codes=table.codes,
+        targets=arrays.asarray(statistics.targets),
+        centre=statistics.centre,
+        unit=statistics.unit,
+        gain_scale=statistics.gain_scale,
+        n_classes=statistics.n_classes,
+        n_columns=len(table.codes.fine),
+        seed=seed,
+        n_draws=growth.n_draws,
+        max_repeats=max_repeats(growth.n_draws, table.codes.n_rows),
+        max_depth=growth.max_depth if n_varying else 0,
+        min_split=max(growth.min_samples_split, 2 * growth.min_samples_leaf),
+        min_leaf=growth.min_samples_leaf,
+        max_features=min(growth.max_features, n_varying),
+        n_varying=n_varying,
+        varying=arrays.asarray(table.varying),
+        n_steps=len(steps),
+        steps=arrays.asarray(steps),
+        many_classes=statistics.n_classes > 2 or None,
+        random_cuts=growth.random_cuts or None,
+        logs=arrays.asarray(_log_table()) if growth.entropy else None,
+    )
+
+
+def rows_per_tree(job: Job) -> int:
+    """Return the most distinct rows that a tree can have."""
+    return min(job.codes.n_rows, job.n_draws or job.codes.n_rows)
+
+
+@kernel
+def _fill_logs(logs: np.ndarray) -> None:
+    for weight in range(logs.size):
+        logs[weight] = weight_log_weight(weight)
+
+
+@cache
+def _log_table() -> np.ndarray:
+    logs = np.empty(LOG_TABLE_SIZE)
+    _fill_logs(logs)
+    return logs

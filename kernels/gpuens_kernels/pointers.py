@@ -1,0 +1,18 @@
+"""Annotations for memory that compiled code reads.
+
+On the host such a value is a C-contiguous NumPy or CuPy array. In compiled code it is a bare pointer to the first
+element, indexed flat. The CUDA launcher checks every argument against the dtype named here.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+U8s = Annotated[Any, np.uint8]
+U16s = Annotated[Any, np.uint16]
+U32s = Annotated[Any, np.uint32]
+I32s = Annotated[Any, np.int32]
+I64s = Annotated[Any, np.int64]
+F64s = Annotated[Any, np.float64]
+Floats = Annotated[Any, np.float32, np.float64]
+Ints = Annotated[Any, np.int32, np.int64]

@@ -1,0 +1,1 @@
+"""Scalar Python that decides what a model is, compiled unchanged for both devices."""

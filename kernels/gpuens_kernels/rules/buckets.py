@@ -1,0 +1,179 @@
+"""The candidate cuts of one feature in one node, and the threshold that a chosen cut becomes.
+
+A node's rows fall into at most 256 buckets, and a cut lies between two of them. Usually a bucket is a bin. Where the
+node spans at most four bins, it *zooms*: 255 buckets then cover that span, down to one code each.
+
+Missing values have the last bucket, and so go right of every cut. To try them on the left, every bucket is *turned*:
+one is added, modulo 256. No search needs to know more about missing values than that.
+"""
+
+from typing import NamedTuple
+
+from gpuens_kernels.interface import Codes
+from gpuens_kernels.jit import inline
+from gpuens_kernels.pointers import F64s
+from gpuens_kernels.rules.bits import bit_length, select
+from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, knots_per_column, segment_mask, value_of
+from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.random import fraction
+
+_ZOOM_BINS = 4
+#: No value has one of the first 15 codes of its bin. Skipping some keeps zoomed buckets clear of the missing one.
+_UNUSED_CODES = 4
+
+NO_GAIN = float("-inf")
+#: Where a split sends missing values. Unseen ones follow the child with more rows.
+MISSING_RIGHT, MISSING_LEFT, MISSING_UNSEEN = range(3)
+
+
+class Window(NamedTuple):
+    """A present value's bucket is (code − base) >> shift."""
+
+    base: int
+    shift: int
+
+
+class Span(NamedTuple):
+    """The buckets that a node's rows occupy, before turning. With no value present, lowest > highest."""
+
+    lowest: int
+    highest: int
+    missing: bool
+
+
+class Cut(NamedTuple):
+    """A cut between two turned buckets."""
+
+    gain: float
+    left: int
+    right: int
+
+
+class Split(NamedTuple):
+    """A cut in terms of codes: no row of the node has a code between `last_left` and `first_right`."""
+
+    gain: float
+    feature: int
+    last_left: int
+    first_right: int
+    missing: int
+    point: float  # where an extra tree's draw fell; NaN puts the threshold midway
+
+
+@inline
+def no_cut() -> Cut:
+    return Cut(NO_GAIN, 0, 0)
+
+
+@inline
+def no_split() -> Split:
+    return Split(NO_GAIN, 0, 0, 0, 0, 0.0)
+
+
+@inline
+def whole_column() -> Window:
+    """Return the window whose buckets are the bins."""
+    return Window(0, 8)
+
+
+@inline
+def is_zoomed(window: Window) -> bool:
+    return window.shift < 8
+
+
+@inline
+def window_for(codes: Codes, feature: int, bins: Span) -> Window:
+    """Return the window of a node that occupies `bins`. Zooming is pointless if each of them holds one value."""
+    width = bins.highest - bins.lowest
+    if 0 <= width < _ZOOM_BINS and codes.next_wide[feature * 256 + bins.lowest] <= bins.highest:
+        return Window((bins.lowest << 8) + _UNUSED_CODES, bit_length(width))
+    return whole_column()
+
+
+@inline
+def bucket_of(codes: Codes, feature: int, window: Window, row: int, coarse: int) -> int:
+    """Return the bucket of a row whose bin is `coarse`. Only a zoomed window reads the fine byte."""
+    if is_zoomed(window) and coarse != MISSING:
+        return ((coarse << 8) + codes.fine[feature * codes.n_rows + row] - window.base) >> window.shift
+    return coarse
+
+
+@inline
+def turned(bucket: int, turn: int) -> int:
+    return (bucket + turn) & 255
+
+
+@inline
+def is_usable(span: Span) -> bool:
+    """Tell whether the rows differ in this feature at all."""
+    return span.lowest < span.highest or (span.missing and span.lowest == span.highest)
+
+
+@inline
+def n_turns(span: Span) -> int:
+    """Return how many sides there are to try for the missing values."""
+    return 2 if span.missing and span.lowest < span.highest else 1
+
+
+@inline
+def _column_knots(codes: Codes, feature: int) -> F64s:
+    return offset(codes.knots, feature * knots_per_column(codes.knot_bits))
+
+
+@inline
+def _last_code(window: Window, bucket: int) -> int:
+    return window.base + ((bucket + 1) << window.shift) - 1
+
+
+@inline
+def _position(codes: Codes, feature: int, window: Window, bucket: int) -> float:
+    """Return the value that stands for a bucket."""
+    if is_zoomed(window):
+        return value_of(_column_knots(codes, feature), codes.knot_bits, _last_code(window, bucket))
+    return codes.centres[feature * 256 + bucket]
+
+
+@inline
+def random_cut(codes: Codes, feature: int, window: Window, span: Span, bits: int) -> tuple[int, int, float]:
+    """Draw an extra tree's cut, uniform in value. Return the last turned bucket on its left, the turn and the point."""
+    low, high = _position(codes, feature, window, span.lowest), _position(codes, feature, window, span.highest)
+    point = low + fraction(bits) * (high - low)
+    bucket, choices = span.lowest, span.highest - span.lowest
+    while choices > 1:
+        half = choices >> 1
+        bucket = select(_position(codes, feature, window, bucket + half) <= point, bucket + half, bucket)
+        choices -= half
+    turn = bits & (n_turns(span) - 1)
+    return bucket + turn, turn, point
+
+
+@inline
+def make_split(feature: int, window: Window, span: Span, turn: int, cut: Cut, point: float) -> Split:
+    """Restate a cut in codes."""
+    left = cut.left - turn
+    first_right = MISSING_CODE if left == span.highest else _last_code(window, cut.right - turn - 1) + 1
+    missing = turn if span.missing else MISSING_UNSEEN
+    return Split(cut.gain, feature, _last_code(window, left), first_right, missing, point)
+
+
+@inline
+def goes_left(codes: Codes, split: Split, row: int, coarse: int) -> bool:
+    """Route a training row whose bin is `coarse`. Only a cut inside a bin reads the fine byte."""
+    code = coarse << 8
+    if split.last_left & 255 != 255:
+        code += codes.fine[split.feature * codes.n_rows + row]
+    return (code <= split.last_left) | ((coarse == MISSING) & (split.missing == MISSING_LEFT))
+
+
+@inline
+def threshold_of(codes: Codes, split: Split) -> float:
+    """Return a number t such that `x <= t` routes the node's rows exactly as `goes_left` does."""
+    if split.first_right == MISSING_CODE:
+        return float("inf")
+    knots, knot_bits = _column_knots(codes, split.feature), codes.knot_bits
+    first_right = max(split.first_right, (split.first_right & 0xFF00) + segment_mask(knot_bits))
+    low = value_of(knots, knot_bits, split.last_left)
+    point = split.point
+    if point != point:
+        point = low + 0.5 * (value_of(knots, knot_bits, first_right) - low)
+    return max(low, min(point, value_of(knots, knot_bits, first_right - 1)))

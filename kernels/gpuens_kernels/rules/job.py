@@ -1,0 +1,32 @@
+"""Everything that growth reads, as the one record that the kernels of both devices receive."""
+
+from typing import NamedTuple
+
+from gpuens_kernels.interface import Codes
+from gpuens_kernels.pointers import F64s, I32s
+
+
+class Job(NamedTuple):
+    """One call of `Backend.grow`. The fields that may be None select the code to compile: see `jit.either`."""
+
+    codes: Codes
+    targets: F64s
+    centre: float
+    unit: float
+    gain_scale: float
+    n_classes: int
+    n_columns: int
+    seed: int
+    n_draws: int
+    max_repeats: int
+    max_depth: int
+    min_split: int  # rows that a node needs before it can be split
+    min_leaf: int
+    max_features: int  # at most n_varying
+    n_varying: int
+    varying: I32s  # the columns that are not constant
+    n_steps: int
+    steps: I32s  # the numbers up to n_varying that share no factor with it
+    many_classes: bool | None  # pairs are (weight, class)
+    random_cuts: bool | None
+    logs: F64s | None  # gain.weight_log_weight of small weights, for entropy
