@@ -13,6 +13,11 @@ from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.random import MAX_REPEATS
 
 
+def runs(size: int, step: int) -> list[slice]:
+    """Cut range(size) into slices of at most `step`."""
+    return [slice(begin, min(begin + step, size)) for begin in range(0, size, step)]
+
+
 def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
     """Allocate a table with `arrays`, which is NumPy or CuPy."""
     knot_bits = choose_knot_bits(n_rows, n_columns)

@@ -1,13 +1,13 @@
 """Encode a table, a few columns at a time, without ever copying all of it."""
 
 import numpy as np
-from numba import int64
+from numba import float64, int64
 
 from gpuens_kernels.cpu.compiler import kernel, pointers
-from gpuens_kernels.cpu.threads import Queue, runs, share
-from gpuens_kernels.interface import Codes, Table
+from gpuens_kernels.cpu.threads import Queue, share
+from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import empty_codes, float_type, varying_columns
+from gpuens_kernels.plan import runs, empty_codes, float_type, varying_columns
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
@@ -76,6 +76,8 @@ def _encode_columns(
         for index in range(256):
             describe_bin(sorted_values, pointers(edges), n_bins, index, codes.knot_bits, knots, centres)
         link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
+        if max(-knots[0], knots[256 << codes.knot_bits]) > MAX_MAGNITUDE:
+            continue  # the caller reports it
         for begin in range(0, codes.n_rows, _BLOCK):
             cell = column * codes.n_rows + begin
             block, size = offset(pointers(values), start + begin), min(_BLOCK, codes.n_rows - begin)
@@ -91,14 +93,14 @@ def _find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segm
     step = (1 << bit_length(max(n_segments - 1, 0))) >> 1
     while step:
         for i in range(size):
-            segments[i] = advance_segment(knots, float(values[i]), segments[i], step)
+            segments[i] = advance_segment(knots, float64(values[i]), segments[i], step)
         step >>= 1
 
 
 @inline
 def _write_codes(knots: F64s, knot_bits: int, values: Floats, size: int, segments: I64s, coarse: U8s, fine: U8s) -> None:
     for i in range(size):
-        code = code_in_segment(knots, knot_bits, float(values[i]), int64(segments[i]))
+        code = code_in_segment(knots, knot_bits, float64(values[i]), int64(segments[i]))
         coarse[i], fine[i] = code >> 8, code & 255
 
 

@@ -85,14 +85,6 @@ def turn_buckets(buckets: U8s, size: int) -> None:
 
 
 @inline
-def turned_range(span: Span, turn: int) -> tuple[int, int]:
-    """Return the lowest and highest turned bucket, the missing one included."""
-    if turn:
-        return 0, span.highest + 1
-    return span.lowest, MISSING if span.missing else span.highest
-
-
-@inline
 def list_seen(work: Workspace) -> int:
     """Move the buckets marked in `work.seen` to the list `work.occupied`, and return its length."""
     count = 0

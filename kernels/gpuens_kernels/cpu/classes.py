@@ -5,13 +5,13 @@ Nothing here costs more because of classes that the node lacks, so their number 
 
 from numba import int64
 
-from gpuens_kernels.cpu.buckets import allowed_cuts, turned_range
+from gpuens_kernels.cpu.buckets import allowed_cuts
 from gpuens_kernels.cpu.ranking import rank_few, rank_many, ranked_row
 from gpuens_kernels.cpu.workspace import LANES, MAX_SORTED, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import select
-from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, no_cut
+from gpuens_kernels.rules.buckets import turned_range, NO_GAIN, Cut, Span, no_cut
 from gpuens_kernels.rules.gain import Totals, class_gain, class_totals, scale_for, term
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset

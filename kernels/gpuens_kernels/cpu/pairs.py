@@ -3,13 +3,13 @@
 from numba import int64
 
 from gpuens_kernels.cpu import simd
-from gpuens_kernels.cpu.buckets import allowed_cuts, list_seen, turned_range
+from gpuens_kernels.cpu.buckets import allowed_cuts, list_seen
 from gpuens_kernels.cpu.ranking import rank_few, ranked_row
 from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import select
-from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span
+from gpuens_kernels.rules.buckets import turned_range, NO_GAIN, Cut, Span
 from gpuens_kernels.rules.gain import Totals, pair_gain, pair_totals, scale_for
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.nodes import write_mean_leaf

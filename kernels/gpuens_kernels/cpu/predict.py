@@ -1,12 +1,13 @@
 """Walk blocks of rows through the trees."""
 
 import numpy as np
+from numba import float64
 
 from gpuens_kernels.cpu.compiler import kernel, pointers, words_at
-from gpuens_kernels.cpu.threads import Queue, runs, share
+from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import float_type
+from gpuens_kernels.plan import runs, float_type
 from gpuens_kernels.pointers import F64s, Floats, I64s
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
@@ -46,7 +47,7 @@ def _add_tree(nodes: I64s, X: Floats, n_columns: int, size: int, sums: F64s, n_o
         for i in range(n_active):
             row = active[i]
             threshold, feature, child = read_node(nodes, slots[row])
-            slot = next_node(float(X[row * n_columns + column_of(feature)]), threshold, feature, child)
+            slot = next_node(float64(X[row * n_columns + column_of(feature)]), threshold, feature, child)
             slots[row], active[kept] = slot, row
             kept += read_node(nodes, slot)[1] >= 0
         n_active = kept

@@ -59,8 +59,3 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
                 helper.result()
         finally:
             queue.stopped = True
-
-
-def runs(size: int, step: int) -> list[slice]:
-    """Cut range(size) into slices of at most `step`."""
-    return [slice(begin, min(begin + step, size)) for begin in range(0, size, step)]

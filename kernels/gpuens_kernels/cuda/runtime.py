@@ -1,0 +1,142 @@
+"""Start a GPU and launch kernels on it. This is the only module that imports CuPy, and it does so on demand."""
+
+import ctypes
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpuens_kernels.cuda.signature import Kernel, Variant, bind
+
+_INSTALL = "From the gpuens source folder, run `pip install '.[cuda13]'`, or '.[cuda12]' for a CUDA 12 driver."
+_OLDEST_CAPABILITY = 75
+_DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
+
+_started_in: int | None = None  # the process that first used CUDA
+
+
+class CudaUnavailable(RuntimeError):
+    """CUDA cannot be used. The message says what is missing."""
+
+
+class NoGpu(CudaUnavailable):
+    """This process has no GPU to use, which is not a fault."""
+
+
+def library() -> Any:
+    """Return CuPy."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise CudaUnavailable(f"CUDA needs CuPy, which could not be imported ({error}). {_INSTALL}") from error
+    return cupy
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def device_array(array: Any) -> Any:
+    """View another library's device array as a CuPy one, on the device where it lies."""
+    cupy = library()
+    if isinstance(array, cupy.ndarray):
+        return array
+    address = array.__cuda_array_interface__["data"][0]
+    with cupy.cuda.Device(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None):
+        return cupy.asarray(array)
+
+
+def start(index: int | None) -> "Gpu":
+    """Return GPU number `index`, or CuPy's current one, or raise CudaUnavailable."""
+    global _started_in
+    if not has_driver():
+        raise NoGpu(f"CUDA needs an NVIDIA GPU and its driver, and no driver was found. Install one. {_INSTALL}")
+    if _started_in not in (None, os.getpid()):
+        raise NoGpu("CUDA cannot be used in a process forked after CUDA started. Use the 'spawn' start method.")
+    cupy = library()
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+        _started_in = os.getpid()
+        if index is not None and index >= count:
+            raise CudaUnavailable(f"There is no GPU 'cuda:{index}': this process sees {count}, numbered from 0.")
+        return _open(cupy.cuda.Device(index).id)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        failure = NoGpu if "cudaErrorNoDevice" in str(error) else CudaUnavailable
+        raise failure(f"CUDA did not start ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES. {_INSTALL}") from error
+
+
+@cache
+def _open(index: int) -> "Gpu":
+    try:
+        from gpuens_kernels.cuda import compiler
+
+        compiler.versions()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise CudaUnavailable(f"The CUDA compiler packages could not be loaded ({error}). {_INSTALL}") from error
+    gpu = Gpu(index)
+    if gpu.capability < _OLDEST_CAPABILITY:
+        raise CudaUnavailable(f"GPU {index} has compute capability {gpu.capability / 10}; gpuens needs 7.5 or later.")
+    gpu.free_bytes()  # creates the context, so that a busy or broken device fails here
+    return gpu
+
+
+class Gpu:
+    """One device. Work goes to the calling thread's current stream, inside `with gpu.current():`."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.arrays = library()
+        device = self.current()
+        self.capability = int(device.compute_capability)
+        self.n_processors: int = device.attributes["MultiProcessorCount"]
+        self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        self._functions: dict[tuple[Kernel, Variant], Any] = {}
+
+    def current(self) -> Any:
+        return self.arrays.cuda.Device(self.index)
+
+    def free_bytes(self) -> int:
+        with self.current() as device:
+            return device.mem_info[0] + self.arrays.get_default_memory_pool().free_bytes()
+
+    def upload(self, array: Any, dtype: type) -> Any:
+        """Return an array of the host or of any GPU as a C-contiguous one on this GPU. It may be the same array."""
+        if isinstance(array, np.ndarray):
+            if array.flags.fnc:  # the device transposes faster
+                return self.arrays.ascontiguousarray(self.upload(array.T, dtype).T)
+            # `asarray` would first pin a copy of the whole array, and keep that memory.
+            copy = self.arrays.empty(array.shape, dtype)
+            copy.set(np.ascontiguousarray(array, dtype))
+            return copy
+        return self.arrays.ascontiguousarray(self.arrays.asarray(array), dtype)
+
+    def wait(self) -> None:
+        self.arrays.cuda.get_current_stream().synchronize()
+
+    def download_aside(self, array: Any) -> np.ndarray:
+        """Copy a finished array to the host on a stream of its own, while other threads' kernels run."""
+        with self.current():
+            return array.get(stream=self.arrays.cuda.Stream(non_blocking=True))
+
+    def blocks_for(self, n_items: int, per_block: int) -> int:
+        """Size the grid of a kernel whose blocks stride over at most `n_items`."""
+        return max(min(-(-n_items // per_block), 32 * self.n_processors), 1)
+
+    def launch(self, kernel: Kernel, blocks: int, *args: Any, threads: int = 0, shared: int = 0) -> None:
+        """Check the arguments, which CuPy never does, and queue the kernel."""
+        variant, values = bind(kernel, args, self.arrays.ndarray, self.index)
+        function = self._functions.get((kernel, variant))
+        if function is None:
+            from gpuens_kernels.cuda import compiler
+
+            path = compiler.build(kernel, variant, self.capability)
+            function = self.arrays.RawModule(path=str(path)).get_function(kernel.name)
+            if self.shared_bytes > _DEFAULT_SHARED_BYTES:  # no kernel has static shared memory
+                function.max_dynamic_shared_size_bytes = self.shared_bytes
+            self._functions[kernel, variant] = function
+        function((blocks,), (threads or kernel.threads,), values, shared_mem=shared)

@@ -71,6 +71,17 @@ def no_split() -> Split:
 
 
 @inline
+def empty_span() -> Span:
+    return Span(MISSING, -1, False)
+
+
+@inline
+def widened(span: Span, bucket: int) -> Span:
+    """Return the span with one more row in it."""
+    return Span(min(span.lowest, bucket), max(span.highest, turned(bucket, 1) - 1), span.missing | (bucket == MISSING))
+
+
+@inline
 def whole_column() -> Window:
     """Return the window whose buckets are the bins."""
     return Window(0, 8)
@@ -113,6 +124,14 @@ def is_usable(span: Span) -> bool:
 def n_turns(span: Span) -> int:
     """Return how many sides there are to try for the missing values."""
     return 2 if span.missing and span.lowest < span.highest else 1
+
+
+@inline
+def turned_range(span: Span, turn: int) -> tuple[int, int]:
+    """Return the lowest and highest turned bucket, the missing one included."""
+    if turn:
+        return 0, span.highest + 1
+    return span.lowest, MISSING if span.missing else span.highest
 
 
 @inline

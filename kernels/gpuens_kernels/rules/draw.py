@@ -51,6 +51,11 @@ def draw_for(job: Job, key: int) -> Draw:
 
 
 @inline
+def entry_at(job: Job, draw: Draw, position: int) -> int:
+    return (draw.start + position * draw.step) % job.n_varying
+
+
+@inline
 def next_entry(job: Job, entry: int, step: int) -> int:
     entry += step
     return entry - job.n_varying if entry >= job.n_varying else entry

@@ -5,6 +5,8 @@ the most rows at its median, which gives quantiles and isolates frequent values;
 its range, which resolves tails and puts an edge in every large gap.
 """
 
+from numba import float64
+
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.codes import MISSING, N_BINS
@@ -49,7 +51,7 @@ def _median_cut(values: Floats, begin: int, end: int) -> int:
 
 @inline
 def _midrange_cut(values: Floats, begin: int, end: int) -> int:
-    low, high = float(values[begin]), float(values[end - 1])
+    low, high = float64(values[begin]), float64(values[end - 1])
     middle = low + 0.5 * (high - low)
     return _first_above(values, begin, end, middle if middle < high else low)
 
@@ -57,7 +59,7 @@ def _midrange_cut(values: Floats, begin: int, end: int) -> int:
 @inline
 def _bisect(values: Floats, n_present: int, edges: I64s, priorities: F64s) -> None:
     """Make 255 bins of a column that has more values than that."""
-    edges[0], edges[1] = 0, n_present
+    edges[0], edges[1], priorities[0] = 0, n_present, n_present
     chosen = 0
     for n_bins in range(1, N_BINS):
         begin, end = edges[chosen], edges[chosen + 1]
@@ -71,7 +73,7 @@ def _bisect(values: Floats, n_present: int, edges: I64s, priorities: F64s) -> No
         by_count = n_bins + 1 < _BINS_BY_COUNT
         first, last = (0, n_bins) if n_bins + 1 == _BINS_BY_COUNT else (chosen, chosen + 1)
         for index in range(first, last + 1):
-            width = float(values[edges[index + 1] - 1]) - float(values[edges[index]])
+            width = float64(values[edges[index + 1] - 1]) - float64(values[edges[index]])
             priorities[index] = edges[index + 1] - edges[index] if by_count and width > 0.0 else width
         highest = 0.0
         for index in range(n_bins + 1):

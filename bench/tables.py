@@ -1,0 +1,45 @@
+"""The tables that the benchmarks use."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+#: Each task's number of classes.
+TASKS = {"binary": 2, "10 classes": 10, "regression": 0}
+FAMILIES = ("RandomForest", "ExtraTrees")
+
+
+def estimator_name(family: str, n_classes: int) -> str:
+    return family + ("Classifier" if n_classes else "Regressor")
+
+
+def generated(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return normal float32 columns, and a noisy, non-linear target of the first ten. The noise makes trees deep."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
+    useful = X[:, np.arange(10) % n_columns]
+    scores = np.tanh(useful @ rng.standard_normal((10, 10)) / 2) + 0.5 * useful * np.roll(useful, 1, axis=1)
+    scores += 0.4 * rng.standard_normal(scores.shape)
+    if n_classes > 2:
+        return X, scores[:, :n_classes].argmax(axis=1)
+    total = scores[:, :3].sum(axis=1)
+    return X, (total > 0).astype(int) if n_classes else total
+
+
+def parquet_tables(folder: Path, max_rows: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
+    """Yield the name, X, y and number of classes of each table, shuffled, with categories as their codes.
+
+    The folder holds NAME.parquet files with a column `target`, and an index.json of {NAME: {"task": TASK}}, where
+    any TASK but "regression" is a classification.
+    """
+    import pandas as pd
+
+    for name, about in json.loads((folder / "index.json").read_text()).items():
+        frame = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0).head(max_rows)
+        y = frame.pop("target").to_numpy()
+        for column in frame.select_dtypes("category"):
+            frame[column] = frame[column].cat.codes.replace(-1, np.nan)
+        n_classes = 0 if about["task"] == "regression" else len(np.unique(y))
+        yield name, frame.to_numpy(np.float64, na_value=np.nan), y, n_classes

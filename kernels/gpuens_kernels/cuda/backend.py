@@ -1,0 +1,35 @@
+"""A GPU as a `Backend`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuens_kernels.cuda.binning import bin_table
+from gpuens_kernels.cuda.grow import grow_trees
+from gpuens_kernels.cuda.limits import Limits, current_limits
+from gpuens_kernels.cuda.predict import predict_sums
+from gpuens_kernels.cuda.runtime import Gpu
+from gpuens_kernels.interface import Grown, Growth, Statistics, Table, Trees
+
+
+@dataclass(frozen=True)
+class CudaBackend:
+    gpu: Gpu
+    limits: Limits = field(default_factory=current_limits)
+
+    @property
+    def name(self) -> str:
+        return f"cuda:{self.gpu.index}"
+
+    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
+        with self.gpu.current():
+            return bin_table(self.gpu, self.limits, X, rows)
+
+    def grow(self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Grown:
+        with self.gpu.current():
+            return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees)
+
+    def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
+        with self.gpu.current():
+            return predict_sums(self.gpu, self.limits, trees, n_outputs, X)

@@ -1,0 +1,83 @@
+"""Encode a table on the device. CPU counterpart: cpu/binning.py."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda, float64
+
+from gpuens_kernels.cuda.device import block, grid_thread, grid_threads, shared_words, thread
+from gpuens_kernels.cuda.limits import Limits
+from gpuens_kernels.cuda.runtime import Gpu
+from gpuens_kernels.cuda.signature import kernel
+from gpuens_kernels.interface import Codes, Table
+from gpuens_kernels.plan import empty_codes, float_type, runs, varying_columns
+from gpuens_kernels.pointers import Floats, I64s
+from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
+from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
+from gpuens_kernels.rules.memory import offset, reinterpret
+
+_SECTOR = 32  # bytes in one memory transaction
+_LONG_COLUMN = 2**17  # from here on, sorting columns one by one is faster: only then does CuPy use a radix sort
+_DESCRIBE_SHARED = 8 * (2 * 256 + 1)
+
+
+def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Table:
+    """Implement `Backend.bin`."""
+    X = gpu.upload(X, float_type(X.dtype))
+    if rows is not None:
+        X = X.take(gpu.arrays.asarray(rows), axis=0)
+    n_rows, n_columns = X.shape
+    codes = empty_codes(gpu.arrays, n_rows, n_columns, _row_stride(n_columns))
+    codes.coarse.fill(0)  # rows are copied by whole words, padding included
+    n_present = gpu.arrays.empty(n_columns, np.int64)
+    for group in runs(n_columns, max(limits.stream_bytes // (n_rows * X.dtype.itemsize), 1)):
+        ordered = X[:, group].T.copy()
+        for part in ordered if n_rows >= _LONG_COLUMN else [ordered]:
+            part.sort()
+        gpu.launch(describe_columns, len(ordered), codes, n_present, group.start, ordered, shared=_DESCRIBE_SHARED)
+    varying = varying_columns(codes.knots[:, 0].get(), codes.knots[:, -1].get(), n_present.get(), n_rows)
+    gpu.launch(encode_cells, gpu.blocks_for(X.size, encode_cells.threads), codes, X, n_columns)
+    return Table(codes, varying)
+
+
+def _row_stride(n_columns: int) -> int:
+    """Pad a row so that it lies in as few sectors as possible."""
+    return max(1 << (n_columns - 1).bit_length(), 4) if n_columns < _SECTOR else -(-n_columns // _SECTOR) * _SECTOR
+
+
+@kernel(threads=256)
+def describe_columns(codes: Codes, n_present: I64s, first_column: int, ordered: Floats) -> None:
+    """Choose the bins and knots of sorted columns.
+
+    Mapping  a block per column; thread 0 finds the edges, then each of the 256 threads describes one bin
+    Layout   ordered [blocks, n_rows];  shared: edges [256], priorities [256], the number of bins
+    """
+    column, values = first_column + block(), offset(ordered, block() * codes.n_rows)
+    edges, n_bins = shared_words(), offset(shared_words(), 512)
+    knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
+    if thread() == 0:
+        n_bins[0] = choose_edges(values, codes.n_rows, edges, reinterpret(offset(edges, 256), float64))
+        n_present[column] = edges[n_bins[0]]
+    cuda.syncthreads()
+    describe_bin(values, edges, n_bins[0], thread(), codes.knot_bits, knots, offset(codes.centres, column * 256))
+    cuda.syncthreads()
+    if thread() == 0:
+        link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
+
+
+@kernel(threads=256)
+def encode_cells(codes: Codes, X: Floats, n_columns: int) -> None:
+    """Write both bytes of every code. Threads stride over the cells of X, which is [n_rows, n_columns]."""
+    cell = grid_thread()
+    while cell < codes.n_rows * n_columns:
+        row = cell // n_columns
+        column, value = cell - row * n_columns, float64(X[cell])
+        knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
+        segment, step = 0, 128 << codes.knot_bits
+        while step:
+            segment = advance_segment(knots, value, segment, step)
+            step >>= 1
+        code = code_in_segment(knots, codes.knot_bits, value, segment)
+        codes.coarse[row * codes.stride + column] = code >> 8
+        codes.fine[column * codes.n_rows + row] = code & 255
+        cell += grid_threads()

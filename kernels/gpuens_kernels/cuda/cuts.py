@@ -1,0 +1,136 @@
+"""The gain of one given cut, with no histogram of its own. CPU counterpart: `gain_of_cut` in cpu/pairs.py, classes.py."""
+
+from typing import NamedTuple
+
+from gpuens_kernels.cuda.device import WARP, lane
+from gpuens_kernels.cuda.leaves import Summary
+from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of
+from gpuens_kernels.cuda.tiled import COUNTS, VALUES, WEIGHTS, Probe, sum_plane
+from gpuens_kernels.cuda.warp import warp_sum
+from gpuens_kernels.jit import either, inline
+from gpuens_kernels.rules.buckets import NO_GAIN, Cut
+from gpuens_kernels.rules.gain import class_gain, class_totals, pair_gain, pair_totals, term
+from gpuens_kernels.rules.job import Job
+
+
+class _Terms(NamedTuple):
+    """Sums over the classes seen so far."""
+
+    left_weight: int
+    left: int
+    right: int
+    whole: int
+
+
+@inline
+def _with_class(summary: Summary, terms: _Terms, left: int, total: int) -> _Terms:
+    scale = summary.scale
+    return _Terms(
+        terms.left_weight + left,
+        terms.left + term(scale, left),
+        terms.right + term(scale, total - left),
+        terms.whole + term(scale, total),
+    )
+
+
+@inline
+def _gain_of_terms(summary: Summary, terms: _Terms) -> float:
+    node = class_totals(summary.scale, summary.weight, terms.whole)
+    return class_gain(summary.scale, node, terms.left_weight, terms.left, terms.right)
+
+
+@inline
+def _gain_of_pair(summary: Summary, weight: int, value: int) -> float:
+    return pair_gain(summary.scale, pair_totals(summary.scale, summary.weight, summary.value), weight, value)
+
+
+@inline
+def _if_allowed(job: Job, rows: Rows, n_left: int, gain: float) -> float:
+    return gain if min(n_left, rows.size - n_left) >= job.min_leaf else NO_GAIN
+
+
+@inline
+def _lane_pairs(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> Cut:
+    n_left = weight = value = 0
+    right = 255
+    for i in range(rows.size):
+        entry = entry_of(rows, i)
+        bucket = bucket_in(job.codes, rows, entry, view)
+        if bucket <= left:
+            n_left, weight, value = n_left + 1, weight + rows.pairs[2 * entry], value + rows.pairs[2 * entry + 1]
+        else:
+            right = min(right, bucket)
+    return Cut(_if_allowed(job, rows, n_left, _gain_of_pair(summary, weight, value)), left, right)
+
+
+@inline
+def _lane_classes(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> Cut:
+    terms, label, right = _Terms(0, 0, 0, 0), -1, 255
+    n_left = share = total = 0
+    for i in range(rows.size):
+        entry = entry_of(rows, i)
+        if rows.pairs[2 * entry + 1] != label:
+            terms, label, share, total = _with_class(summary, terms, share, total), rows.pairs[2 * entry + 1], 0, 0
+        bucket = bucket_in(job.codes, rows, entry, view)
+        total += rows.pairs[2 * entry]
+        if bucket <= left:
+            n_left, share = n_left + 1, share + rows.pairs[2 * entry]
+        else:
+            right = min(right, bucket)
+    gain = _gain_of_terms(summary, _with_class(summary, terms, share, total))
+    return Cut(_if_allowed(job, rows, n_left, gain), left, right)
+
+
+#: (job, rows, summary, view, left) -> the Cut after turned bucket `left`. One lane reads all the rows.
+lane_cut = either("many_classes", _lane_classes, _lane_pairs)
+
+
+@inline
+def _sum_left(job: Job, rows: Rows, view: View, left: int, begin: int, end: int) -> tuple[int, int, int, int]:
+    """Return this lane's share of the left rows' count, weight and value, and of all the rows' weight."""
+    count = weight = value = total = 0
+    i = begin + lane()
+    while i < end:
+        entry = entry_of(rows, i)
+        total += rows.pairs[2 * entry]
+        if bucket_in(job.codes, rows, entry, view) <= left:
+            count, weight, value = count + 1, weight + rows.pairs[2 * entry], value + rows.pairs[2 * entry + 1]
+        i += WARP
+    return count, weight, value, total
+
+
+@inline
+def _checked(job: Job, rows: Rows, probe: Probe, view: View, left: int, count: int, gain: float) -> float:
+    if job.min_leaf == 1:  # a random cut always has a row on each side
+        return gain
+    return _if_allowed(job, rows, sum_plane(probe, COUNTS, view.turn, left) if probe.exists else warp_sum(count), gain)
+
+
+@inline
+def _warp_pairs(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, left: int) -> float:
+    if probe.exists:
+        count, weight, value = 0, sum_plane(probe, WEIGHTS, view.turn, left), sum_plane(probe, VALUES, view.turn, left)
+    else:
+        count, weight, value, _ = _sum_left(job, rows, view, left, 0, rows.size)
+        weight, value = warp_sum(weight), warp_sum(value)
+    return _checked(job, rows, probe, view, left, count, _gain_of_pair(summary, weight, value))
+
+
+@inline
+def _warp_classes(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, left: int) -> float:
+    terms = _Terms(0, 0, 0, 0)
+    count = done = 0  # classes of a histogram, or else rows
+    while done < (job.n_classes if probe.exists else rows.size):
+        if probe.exists:
+            share, total = sum_plane(probe, VALUES + done, view.turn, left), sum_plane(probe, VALUES + done, 0, 255)
+            done += 1
+        else:
+            end = end_of_class(rows, done)
+            more, share, _, total = _sum_left(job, rows, view, left, done, end)
+            count, share, total, done = count + more, warp_sum(share), warp_sum(total), end
+        terms = _with_class(summary, terms, share, total)
+    return _checked(job, rows, probe, view, left, count, _gain_of_terms(summary, terms))
+
+
+#: (job, rows, summary, probe, view, left) -> the gain of a random cut. The warp shares the rows.
+warp_gain = either("many_classes", _warp_classes, _warp_pairs)

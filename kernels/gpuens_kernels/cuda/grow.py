@@ -1,0 +1,91 @@
+"""Grow batches of trees level by level. The host only queues kernels; the lists of nodes stay on the device."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+
+from gpuens_kernels.cuda.batch import NODE_WORDS, Batch
+from gpuens_kernels.cuda.block import split_level
+from gpuens_kernels.cuda.collect import pack_trees
+from gpuens_kernels.cuda.device import WARP
+from gpuens_kernels.cuda.level import OPEN, TILED, Subtrees, Tiers, empty_level, enlist_children, enlist_roots
+from gpuens_kernels.cuda.limits import Limits
+from gpuens_kernels.cuda.partition import partition_level
+from gpuens_kernels.cuda.runtime import Gpu
+from gpuens_kernels.cuda.sample import start_batch, upload_population
+from gpuens_kernels.cuda.subtree import finish_subtrees, plan_subtrees
+from gpuens_kernels.cuda.tiled import build_histograms, count_planes, empty_histograms
+from gpuens_kernels.interface import NODE, Grown, Growth, Statistics, Table
+from gpuens_kernels.plan import make_job, runs
+from gpuens_kernels.rules.job import Job
+
+_BYTES_PER_ROW = 160  # of a tree: entries 40, slots 42, sampling 9, and two batches of packed nodes at 32 each
+_COPIERS = 4  # threads that copy trees to the host; one alone is limited by its page faults
+_COPY_NODES = 2**21
+
+
+def grow_trees(
+    gpu: Gpu, limits: Limits, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range
+) -> Grown:
+    """Implement `Backend.grow`. Each batch travels to the host while the next one grows."""
+    job, population = make_job(gpu.arrays, table, statistics, growth, seed), upload_population(gpu, statistics)
+    copies: list[tuple[Future[np.ndarray], np.ndarray]] = []
+    gains = []
+    with ThreadPoolExecutor(_COPIERS, "gpuens") as copiers:
+        for part in runs(len(trees), _trees_per_batch(gpu, limits, job, len(trees))):
+            batch = start_batch(gpu, job, population, trees[part])
+            _grow_batch(gpu, limits, job, batch)
+            for copy, _ in copies:  # so that the device holds at most two batches of packed nodes
+                copy.result()
+            packed, starts = pack_trees(gpu, batch)
+            gains.append(batch.gains.get())  # this also waits for the packing, which the copiers' streams would not
+            del batch
+            n_copies = min(-(-len(packed) // _COPY_NODES), _COPIERS)
+            for share in runs(len(starts) - 1, -(-(len(starts) - 1) // n_copies)):
+                bounds = starts[share.start : share.stop + 1]
+                copies.append((copiers.submit(gpu.download_aside, packed[bounds[0] : bounds[-1]]), bounds - bounds[0]))
+    blocks = [(copy.result().ravel().view(NODE), bounds.tolist()) for copy, bounds in copies]
+    return Grown([nodes[a:b] for nodes, bounds in blocks for a, b in pairwise(bounds)], np.concatenate(gains))
+
+
+def _trees_per_batch(gpu: Gpu, limits: Limits, job: Job, n_trees: int) -> int:
+    """Make batches of equal size that take at most half of the free memory."""
+    tree_bytes = _BYTES_PER_ROW * job.codes.n_rows + 12 * job.n_columns
+    most = max(min(limits.batch_rows // job.codes.n_rows, gpu.free_bytes() // 2 // tree_bytes), 1)
+    return -(-n_trees // -(-n_trees // most))
+
+
+def _tiers(gpu: Gpu, limits: Limits, job: Job, batch: Batch, subtree_rows: int) -> Tiers:
+    node_bytes = job.max_features * count_planes(job) * 256 * 8
+    affordable = batch.n_entries * node_bytes // min(limits.histogram_bytes, gpu.free_bytes() // 4 + 1)
+    return Tiers(subtree_rows, max(limits.tiled_rows, subtree_rows, affordable), limits.tile_rows, limits.slab_rows)
+
+
+def _grow_batch(gpu: Gpu, limits: Limits, job: Job, batch: Batch) -> None:
+    """Write all nodes of a batch. Every few levels, look at what is left and start the subtrees that have appeared."""
+    arrays, plan = gpu.arrays, plan_subtrees(job, limits, gpu.shared_bytes)
+    tiers = _tiers(gpu, limits, job, batch, plan.max_rows)
+    level, following = (empty_level(arrays, batch.n_entries, tiers) for _ in range(2))
+    histograms = empty_histograms(arrays, job, len(level.tiled))
+    most_subtrees = batch.n_trees + 2 * limits.levels_per_wait * len(level.nodes)
+    subtrees = Subtrees(arrays.zeros(1, np.int64), arrays.empty((most_subtrees, NODE_WORDS), np.int64))
+    gpu.launch(enlist_roots, gpu.blocks_for(batch.n_trees, enlist_roots.threads // WARP), job, batch, tiers, level, subtrees)
+    depth = 0
+    while True:
+        counts, n_subtrees = level.counts.get(), int(subtrees.count.get()[0])
+        if n_subtrees:
+            threads, shared = limits.subtree_warps * WARP, 8 * plan.n_words
+            gpu.launch(finish_subtrees, n_subtrees, job, batch, plan, subtrees, threads=threads, shared=shared)
+            subtrees.count.fill(0)
+        if not counts[OPEN]:
+            return
+        for _ in range(min(limits.levels_per_wait, job.max_depth + 1 - depth)):
+            if counts[TILED]:
+                build_histograms(gpu, job, batch, level, depth, histograms)
+            split_level(gpu, job, batch, level, histograms)
+            lefts = partition_level(gpu, job.codes, batch, tiers, level, depth)
+            following.counts.fill(0)
+            blocks = gpu.blocks_for(2 * len(level.nodes), enlist_children.threads // WARP)
+            gpu.launch(enlist_children, blocks, job, batch, tiers, level, lefts, following, subtrees)
+            level, following, depth = following, level, depth + 1

@@ -1,0 +1,97 @@
+"""Declare kernels, and match their arguments to what they declare."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from gpuens_kernels.pointers import I64s, U8s, U32s
+
+#: The types of one launch's arguments: np.dtype for a pointer, a NumPy scalar type, None, or (record class, Variant).
+Variant = tuple[Any, ...]
+
+_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
+_C_TYPES = {"i64": int, "i64*": I64s, "u32*": U32s, "u8*": U8s}
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A Numba CUDA function, or the C++ source of a raw kernel."""
+
+    name: str
+    source: Callable[..., None] | str
+    parameters: dict[str, Any]  # each name's annotation
+    threads: int  # in a block: the usual number, and the most
+
+
+#: Every kernel of the modules imported so far.
+KERNELS: list[Kernel] = []
+
+
+def kernel(threads: int) -> Callable[[Callable[..., None]], Kernel]:
+    """Declare a Numba CUDA kernel. Its annotations are its signature."""
+
+    def declare(function: Callable[..., None]) -> Kernel:
+        KERNELS.append(Kernel(function.__name__, function, _fields(function), threads))
+        return KERNELS[-1]
+
+    return declare
+
+
+def raw_kernel(name: str, threads: int, **constants: int) -> Kernel:
+    """Declare the kernel in `name`.cu, whose parameter list is its signature. `constants` are defined for it."""
+    text = Path(__file__).with_name(f"{name}.cu").read_text(encoding="utf-8")
+    declared = re.findall(r"(\w+\*?)(?: __restrict__)? (\w+)[,)]", text.split(f" {name}(")[1].split("{")[0])
+    prelude = "typedef long long i64; typedef unsigned long long u64; typedef unsigned u32; typedef unsigned char u8;\n"
+    prelude += "".join(f"constexpr int {key} = {value};\n" for key, value in {**constants, "THREADS": threads}.items())
+    KERNELS.append(Kernel(name, prelude + text, {field: _C_TYPES[kind] for kind, field in declared}, threads))
+    return KERNELS[-1]
+
+
+@cache
+def _fields(owner: Any) -> dict[str, Any]:
+    return {name: hint for name, hint in get_type_hints(owner, include_extras=True).items() if name != "return"}
+
+
+def bind(kernel: Kernel, args: Sequence[Any], array_type: type, device: int) -> tuple[Variant, tuple[Any, ...]]:
+    """Return the variant that `args` select, and their flat values. Raise TypeError unless they fit the kernel."""
+    values: list[Any] = []
+
+    def visit(fields: dict[str, Any], given: Sequence[Any]) -> Iterator[Any]:
+        if len(given) != len(fields):
+            raise TypeError(f"{kernel.name} takes {', '.join(fields)}; got {len(given)} arguments")
+        for (name, hint), value in zip(fields.items(), given, strict=True):
+            optional, kind, dtypes = _meaning(hint)
+            if value is None and optional:
+                values.append(None)  # a null pointer, which the kernel never reads
+                yield None
+            elif dtypes and isinstance(value, array_type) and _is_plain(value, dtypes, device):
+                values.append(value)
+                yield value.dtype
+            elif kind in _SCALARS and isinstance(value, kind | _SCALARS[kind]):
+                values.append(_SCALARS[kind](value))
+                yield _SCALARS[kind]
+            elif not dtypes and isinstance(value, tuple) and type(value) is kind:
+                yield kind, tuple(visit(_fields(kind), value))
+            else:
+                raise TypeError(f"{kernel.name}: {name} must be {hint}, contiguous and on GPU {device} if an array")
+
+    return tuple(visit(kernel.parameters, args)), tuple(values)
+
+
+def _is_plain(array: Any, dtypes: tuple[type, ...], device: int) -> bool:
+    return array.dtype.type in dtypes and array.flags.c_contiguous and (array.size == 0 or array.device.id == device)
+
+
+@cache
+def _meaning(hint: Any) -> tuple[bool, Any, tuple[type, ...]]:
+    """Return whether an annotation allows None, what else it allows, and the dtypes if that is an array."""
+    optional = get_origin(hint) in (Union, UnionType)
+    if optional:
+        (hint,) = set(get_args(hint)) - {NoneType}
+    return optional, hint, get_args(hint)[1:] if get_origin(hint) is Annotated else ()

@@ -1,0 +1,166 @@
+"""The part of the cupy module that gpuens uses, on emulated devices."""
+
+import threading
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.emulator import machine, ptx
+from tests.emulator.arrays import DeviceArray
+from tests.emulator.machine import KernelFault
+
+_DEFAULT_SHARED_BYTES = 48 * 1024
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class EmulatedGpu:
+    """Settings and counters. `launches` includes CuPy's own operations; `syncs` counts the host's waits."""
+
+    def __init__(self, *, n_devices=1, capability=90, shared_bytes=227 * 1024, memory_bytes=2**33, seed=0, error=None):
+        self.n_devices, self.capability, self.error = n_devices, capability, error
+        self.shared_bytes, self.memory_bytes = shared_bytes, memory_bytes
+        self.rng = np.random.default_rng(seed)
+        self.syncs = self.used_bytes = self.peak_bytes = 0
+        self.launches_of = Counter()  # by kernel
+        self.instructions = Counter()  # that warps ran, by kernel
+        self.thread = threading.local()
+        self.cupy = _make_module(self)
+
+    @property
+    def launches(self):
+        return self.launches_of.total()
+
+    @property
+    def current_device(self):
+        return getattr(self.thread, "device", 0)
+
+    def count_launch(self, name):
+        self.launches_of[name] += 1
+
+    def count_wait(self):
+        self.syncs += 1
+
+    def take_memory(self, n_bytes):
+        if self.used_bytes + n_bytes > self.memory_bytes:
+            raise OutOfMemoryError(f"Out of memory allocating {n_bytes:,} bytes")
+        self.used_bytes += n_bytes
+        self.peak_bytes = max(self.peak_bytes, self.used_bytes)
+
+    def check_operand(self, array):
+        if not isinstance(array, DeviceArray):
+            raise TypeError(f"Unsupported type {type(array)}")
+        if array.device.id != self.current_device:
+            raise ValueError(f"The array is on device {array.device.id}, not the current one, {self.current_device}")
+
+    def device_count(self):
+        if self.error:
+            raise CUDARuntimeError(self.error)
+        return self.n_devices
+
+
+class _Device:
+    def __init__(self, gpu, index=None):
+        self._gpu, self.id = gpu, gpu.current_device if index is None else index
+        self.compute_capability = str(gpu.capability)
+        self.attributes = {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": gpu.shared_bytes}
+
+    @property
+    def mem_info(self):
+        return self._gpu.memory_bytes - self._gpu.used_bytes, self._gpu.memory_bytes
+
+    def __enter__(self):
+        if not 0 <= self.id < self._gpu.device_count():
+            raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        self._previous, self._gpu.thread.device = self._gpu.current_device, self.id
+        return self
+
+    def __exit__(self, *_):
+        self._gpu.thread.device = self._previous
+
+
+@cache
+def _load(cubin):
+    """Run the PTX that lies beside a cubin, which was made from it."""
+    if not Path(cubin).read_bytes().startswith(b"\x7fELF"):
+        raise KernelFault(f"{cubin} is not a cubin")
+    return ptx.parse(Path(cubin).with_suffix(".ptx").read_text())
+
+
+class _Function:
+    def __init__(self, gpu, path, name):
+        self._gpu, self._program = gpu, _load(path)
+        self.max_dynamic_shared_size_bytes = _DEFAULT_SHARED_BYTES
+        if name != self._program.name:
+            raise KernelFault(f"{path} has no kernel {name}")
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        gpu, program, (n_blocks,), (n_threads,) = self._gpu, self._program, grid, block
+        if not (0 < n_blocks < 2**31 and 0 < n_threads <= program.max_threads):
+            raise KernelFault(f"{program.name}: launch limit: {n_blocks} blocks of {n_threads} threads")
+        if not shared_mem <= self.max_dynamic_shared_size_bytes <= gpu.shared_bytes:
+            raise KernelFault(f"{program.name}: launch limit: {shared_mem} bytes of shared memory")
+        for argument in args:
+            if isinstance(argument, DeviceArray):
+                gpu.check_operand(argument)
+        gpu.count_launch(program.name)
+        gpu.instructions[program.name] += int(machine.run(program, n_blocks, n_threads, shared_mem, args, gpu.rng).sum())
+
+
+def _make_module(gpu):
+    def empty(shape, dtype):
+        return DeviceArray.empty(gpu, shape, dtype)
+
+    def zeros(shape, dtype):
+        array = empty(shape, dtype)
+        array.fill(0)
+        return array
+
+    def on_device(array):
+        return array.__cuda_array_interface__["owner"] if hasattr(array, "__cuda_array_interface__") else None
+
+    def asarray(array):
+        if (found := on_device(array)) is None:
+            return DeviceArray.holding(gpu, np.asarray(array))
+        return found if found.device.id == gpu.current_device else DeviceArray.holding(gpu, found._read())
+
+    def asnumpy(array):
+        return np.asarray(array) if (found := on_device(array)) is None else found.get()
+
+    def ascontiguousarray(array, dtype=None):
+        gpu.check_operand(array)
+        if array.flags.c_contiguous and array.dtype == (dtype or array.dtype):
+            return array
+        return array.compute(lambda values: np.ascontiguousarray(values, dtype))
+
+    def cumsum(array, dtype):
+        return array.compute(lambda values: np.cumsum(values, dtype=dtype))
+
+    def concatenate(arrays, axis):
+        return arrays[0].compute(lambda *values: np.concatenate(values, axis), *arrays[1:])
+
+    module = ModuleType("cupy")
+    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, asnumpy, ascontiguousarray, cumsum, concatenate)})
+    module.__version__, module.ndarray = "emulated", DeviceArray
+    module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
+    module.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+    module.cuda = SimpleNamespace(
+        Device=lambda index=None: _Device(gpu, index),
+        Stream=lambda *, non_blocking: object(),
+        get_current_stream=lambda: SimpleNamespace(synchronize=gpu.count_wait),
+        runtime=SimpleNamespace(
+            CUDARuntimeError=CUDARuntimeError,
+            getDeviceCount=gpu.device_count,
+            pointerGetAttributes=lambda address: SimpleNamespace(device=0),
+        ),
+    )
+    return module
