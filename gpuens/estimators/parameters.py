@@ -54,8 +54,10 @@ PARAMETERS = {
     ),
     "max_features": Parameter(
         "'sqrt', 'log2', None, an int of at least 1 or a float in (0, 1]",
-        lambda value: value in ("sqrt", "log2") if isinstance(value, str) else (
-            value is None or is_int(value, 1) or _is_fraction(value)
+        lambda value: (
+            value in ("sqrt", "log2")
+            if isinstance(value, str)
+            else (value is None or is_int(value, 1) or _is_fraction(value))
         ),
         "The columns that each node draws and tries. A float is a share of them, rounded down; None is all.",
     ),

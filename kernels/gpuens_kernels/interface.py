@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuens_kernels.pointers import F64s, U8s
+from gpuens_kernels.pointers import F64s, Int32, U8s
 
 #: A tree is an array of these, root first. rules/nodes.py gives the meaning of the fields.
 NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.uint32)])
 
-MAX_ROWS = 2**31 - 1
-MAX_COLUMNS = 2**30
+MAX_ROWS = 2_000_000_000
+MAX_COLUMNS = 1_000_000_000
 #: Differences and sums of larger numbers could overflow.
 MAX_MAGNITUDE = 1e300
 
@@ -33,8 +33,8 @@ class Codes(NamedTuple):
     """A table as 16-bit codes, in the back end's memory. rules/codes.py defines them."""
 
     n_rows: int
-    stride: int  # bytes from one row of `coarse` to the next
-    knot_bits: int  # a bin has 2**knot_bits knots
+    stride: Int32  # bytes from one row of `coarse` to the next
+    knot_bits: Int32  # a bin has 2**knot_bits knots
     coarse: U8s  # [n_rows, stride]  high bytes: the bin
     fine: U8s  # [n_columns, n_rows]  low bytes: the position inside the bin
     knots: F64s  # [n_columns, knots_per_column]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuens_kernels.cpu.compiler import kernel
-from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Growth, Statistics, Table, ValueOutOfRange
+from gpuens_kernels.interface import MAX_MAGNITUDE, MAX_ROWS, Codes, Growth, Statistics, Table, ValueOutOfRange
 from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
 from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
 from gpuens_kernels.rules.job import Job
@@ -76,7 +76,7 @@ def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, 
         n_draws=growth.n_draws,
         max_repeats=max_repeats(growth.n_draws, table.codes.n_rows),
         max_depth=growth.max_depth if n_varying else 0,
-        min_split=max(growth.min_samples_split, 2 * growth.min_samples_leaf),
+        min_split=min(max(growth.min_samples_split, 2 * growth.min_samples_leaf), MAX_ROWS + 1),
         min_leaf=growth.min_samples_leaf,
         max_features=min(growth.max_features, n_varying),
         n_varying=n_varying,

@@ -1,6 +1,6 @@
-"""Annotations for memory that compiled code reads.
+"""Annotations for what compiled code receives.
 
-On the host such a value is a C-contiguous NumPy or CuPy array. In compiled code it is a bare pointer to the first
+The plural ones are memory. On the host such a value is a C-contiguous NumPy or CuPy array. In compiled code it is a bare pointer to the first
 element, indexed flat. The CUDA launcher checks every argument against the dtype named here.
 """
 
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+Int32 = Annotated[int, np.int32]  # a plain `int` has 64 bits, which cost a GPU twice as much
 U8s = Annotated[Any, np.uint8]
 U16s = Annotated[Any, np.uint16]
 U32s = Annotated[Any, np.uint32]

@@ -113,7 +113,9 @@ class _Function:
             if isinstance(argument, DeviceArray):
                 gpu.check_operand(argument)
         gpu.count_launch(program.name)
-        gpu.instructions[program.name] += int(machine.run(program, n_blocks, n_threads, shared_mem, args, gpu.rng).sum())
+        gpu.instructions[program.name] += int(
+            machine.run(program, n_blocks, n_threads, shared_mem, args, gpu.rng).sum()
+        )
 
 
 def _make_module(gpu):
@@ -149,7 +151,9 @@ def _make_module(gpu):
         return arrays[0].compute(lambda *values: np.concatenate(values, axis), *arrays[1:])
 
     module = ModuleType("cupy")
-    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, asnumpy, ascontiguousarray, cumsum, concatenate)})
+    vars(module).update(
+        {f.__name__: f for f in (empty, zeros, asarray, asnumpy, ascontiguousarray, cumsum, concatenate)}
+    )
     module.__version__, module.ndarray = "emulated", DeviceArray
     module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
     module.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)

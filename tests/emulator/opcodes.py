@@ -7,7 +7,14 @@ _INTEGERS = [f"{sign}{bits}" for sign in "sub" for bits in (16, 32, 64)]
 _FLOATS = ["f32", "f64"]
 _STORED = ["s8", "u8", "b8", *_INTEGERS, *_FLOATS]
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_OPPOSITES = {"equ": "a < b || a > b", "neu": "a == b", "ltu": "a >= b", "leu": "a > b", "gtu": "a <= b", "geu": "a < b"}
+_OPPOSITES = {
+    "equ": "a < b || a > b",
+    "neu": "a == b",
+    "ltu": "a >= b",
+    "leu": "a > b",
+    "gtu": "a <= b",
+    "geu": "a < b",
+}
 
 
 def _compute(result, sources, expression):
@@ -59,10 +66,16 @@ def _float_opcodes(kind):
     for name in "min", "max":
         yield f"{name}.{kind}", _compute(kind, two, f"f{name}(a, b)")
     tests = {name: f"a {symbol} b" for name, symbol in _COMPARISONS.items()} | {"ne": "a < b || a > b"}
-    tests |= {name: f"!({test})" for name, test in _OPPOSITES.items()} | {"num": "a == a && b == b", "nan": "a != a || b != b"}
+    tests |= {name: f"!({test})" for name, test in _OPPOSITES.items()} | {
+        "num": "a == a && b == b",
+        "nan": "a != a || b != b",
+    }
     for name, expression in tests.items():
         yield f"setp.{name}.{kind}", _compute("pred", two, expression)
-    yield f"cvt.rzi.s64.{kind}", _compute("s64", [kind], "a != a || a < -0x1p63 ? INT64_MIN : a >= 0x1p63 ? INT64_MAX : (s64)a")
+    yield (
+        f"cvt.rzi.s64.{kind}",
+        _compute("s64", [kind], "a != a || a < -0x1p63 ? INT64_MIN : a >= 0x1p63 ? INT64_MAX : (s64)a"),
+    )
 
 
 def _memory_opcodes(kind):

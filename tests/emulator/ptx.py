@@ -13,7 +13,11 @@ ANY_SPACE, GLOBAL, SHARED = range(3)
 SHARED_BASE = 0x100000
 SPECIAL_REGISTERS = ["%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x", "%lanemask_lt"]
 INSTRUCTION = np.dtype(
-    [*((name, "i4") for name in ("opcode", "flow", "space", "guard", "negate", "mask")), ("slots", "i4", 6), ("offset", "i8")]
+    [
+        *((name, "i4") for name in ("opcode", "flow", "space", "guard", "negate", "mask")),
+        ("slots", "i4", 6),
+        ("offset", "i8"),
+    ]
 )
 
 _NUMBERS = {name: number for number, name in enumerate(OPCODES)}

@@ -7,7 +7,7 @@ from gpuens_kernels.cpu.compiler import kernel, pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import runs, empty_codes, float_type, varying_columns
+from gpuens_kernels.plan import empty_codes, float_type, runs, varying_columns
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
@@ -98,7 +98,9 @@ def _find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segm
 
 
 @inline
-def _write_codes(knots: F64s, knot_bits: int, values: Floats, size: int, segments: I64s, coarse: U8s, fine: U8s) -> None:
+def _write_codes(
+    knots: F64s, knot_bits: int, values: Floats, size: int, segments: I64s, coarse: U8s, fine: U8s
+) -> None:
     for i in range(size):
         code = code_in_segment(knots, knot_bits, float64(values[i]), int64(segments[i]))
         coarse[i], fine[i] = code >> 8, code & 255

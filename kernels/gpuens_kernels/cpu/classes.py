@@ -11,7 +11,7 @@ from gpuens_kernels.cpu.workspace import LANES, MAX_SORTED, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import select
-from gpuens_kernels.rules.buckets import turned_range, NO_GAIN, Cut, Span, no_cut
+from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, no_cut, turned_range
 from gpuens_kernels.rules.gain import Totals, class_gain, class_totals, scale_for, term
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
@@ -47,7 +47,9 @@ def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
 
 
 @inline
-def write_leaf(job: Job, work: Workspace, rows: Rows, node: Totals, pure: bool, nodes: I64s, slot: int, free: int) -> int:
+def write_leaf(
+    job: Job, work: Workspace, rows: Rows, node: Totals, pure: bool, nodes: I64s, slot: int, free: int
+) -> int:
     """Write a leaf, and return the next free slot."""
     if pure:
         write_class_leaf(nodes, slot, int64(rows.pairs[1]), 1, 1)

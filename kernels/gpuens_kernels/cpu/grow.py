@@ -8,7 +8,7 @@ from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.cpu.tree import DONE, FRAME, HEIGHT, Task, advance
 from gpuens_kernels.cpu.workspace import make_workspace
 from gpuens_kernels.interface import NODE, Grown, Growth, Statistics, Table
-from gpuens_kernels.plan import runs, make_job, row_order, rows_per_tree
+from gpuens_kernels.plan import make_job, row_order, rows_per_tree, runs
 from gpuens_kernels.rules.job import Job
 
 _ROWS_PER_TASK = 2**15  # small trees are grown several to a call

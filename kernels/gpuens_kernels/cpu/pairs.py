@@ -9,7 +9,7 @@ from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import select
-from gpuens_kernels.rules.buckets import turned_range, NO_GAIN, Cut, Span
+from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, turned_range
 from gpuens_kernels.rules.gain import Totals, pair_gain, pair_totals, scale_for
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.nodes import write_mean_leaf
@@ -35,7 +35,9 @@ def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
 
 
 @inline
-def write_leaf(job: Job, work: Workspace, rows: Rows, node: Totals, pure: bool, nodes: I64s, slot: int, free: int) -> int:
+def write_leaf(
+    job: Job, work: Workspace, rows: Rows, node: Totals, pure: bool, nodes: I64s, slot: int, free: int
+) -> int:
     """Write a leaf, and return the next free slot."""
     write_mean_leaf(job, nodes, slot, node.weight, node.value, pure, int64(rows.ids[0]))
     return free

@@ -7,7 +7,7 @@ from gpuens_kernels.cpu.compiler import kernel, pointers, words_at
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import runs, float_type
+from gpuens_kernels.plan import float_type, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node

@@ -8,17 +8,17 @@ from gpuens_kernels.cpu.workspace import LANES, MAX_GATHERED, Rows, Workspace
 from gpuens_kernels.jit import either, inline
 from gpuens_kernels.pointers import U8s
 from gpuens_kernels.rules.buckets import (
-    Cut,
     Span,
     Split,
     Window,
     is_usable,
+    make_random_split,
     make_split,
     n_turns,
     no_split,
     random_cut,
 )
-from gpuens_kernels.rules.draw import draw_for, features_wanted, keeps_drawing, next_entry
+from gpuens_kernels.rules.draw import cut_may_fail, draw_for, features_wanted, keeps_drawing, next_entry
 from gpuens_kernels.rules.gain import Totals
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
@@ -50,19 +50,19 @@ def _try_random_cut(
     job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, candidate: Candidate, best: Split
 ) -> Split:
     feature, window, span, bits = candidate
-    left, turn, point = random_cut(job.codes, feature, window, span, bits)
-    if turn:
+    cut = random_cut(job.codes, feature, window, span, bits, cut_may_fail(job, rows.size))
+    if not cut.separates:
+        return best
+    if cut.turn:
         turn_buckets(buckets, rows.size)
     if job.min_leaf > 1:
         n_left = 0
         for i in range(rows.size):
-            n_left += buckets[i] <= left
+            n_left += buckets[i] <= cut.left
         if min(n_left, rows.size - n_left) < job.min_leaf:
             return best
-    gain = _gain_of_cut(job, work, rows, node, buckets, left)
-    if gain > best.gain:
-        return make_split(feature, window, span, turn, Cut(gain, left, left + 1), point)
-    return best
+    gain = _gain_of_cut(job, work, rows, node, buckets, cut.left)
+    return make_random_split(feature, window, span, cut, gain) if gain > best.gain else best
 
 
 _try_feature = either("random_cuts", _try_random_cut, _try_all_cuts)

@@ -9,6 +9,8 @@ its `free`. So every node knows its slot with no counter, and dropping the unuse
 
 from typing import NamedTuple
 
+from numba import int32, int64, uint32
+
 from gpuens_kernels.cuda.device import atomic_add
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
@@ -52,8 +54,14 @@ class Node(NamedTuple):
 
 
 @inline
+def make_node(begin: int, end: int, depth: int, tree: int, slot: int, free: int, key: int) -> Node:
+    """Return a node whose fields take no more registers than they need."""
+    return Node(int32(begin), int32(end), int32(depth), int32(tree), uint32(slot), uint32(free), key)
+
+
+@inline
 def _two(low: int, high: int) -> int:
-    return low | (high << 32)
+    return int64(low) | (int64(high) << 32)
 
 
 @inline
@@ -72,7 +80,7 @@ def store_node(table: I64s, index: int, node: Node) -> None:
 def load_node(table: I64s, index: int) -> Node:
     words = offset(table, index * NODE_WORDS)
     (begin, end), (depth, tree), (slot, free) = _halves(words[0]), _halves(words[1]), _halves(words[2])
-    return Node(begin, end, depth, tree, slot, free, words[3])
+    return make_node(begin, end, depth, tree, slot, free, words[3])
 
 
 @inline
@@ -85,7 +93,8 @@ def pack_split(split: Split) -> tuple[int, int, int]:
 @inline
 def unpack_split(gain: int, place: int, point: int) -> Split:
     cut, feature = _halves(place)
-    return Split(bits_float(gain), feature >> 2, cut & 0xFFFF, cut >> 16, feature & 3, bits_float(point))
+    codes = int32(cut & 0xFFFF), int32(cut >> 16)
+    return Split(bits_float(gain), int32(feature >> 2), codes[0], codes[1], int32(feature & 3), bits_float(point))
 
 
 @inline
@@ -103,8 +112,9 @@ def load_split(table: I64s, index: int) -> Split:
 @inline
 def child_of(node: Node, n_left: int, side: int) -> Node:
     middle = node.begin + n_left
-    begin, end, owned = (middle, node.end, 2 * n_left) if side else (node.begin, middle, 2)
-    return Node(begin, end, node.depth + 1, node.tree, node.free + side, node.free + owned, child_key(node.key, side))
+    begin, end, owned = (middle, int64(node.end), 2 * n_left) if side else (int64(node.begin), middle, 2)
+    free = int64(node.free)
+    return make_node(begin, end, node.depth + 1, node.tree, free + side, free + owned, child_key(node.key, side))
 
 
 @inline

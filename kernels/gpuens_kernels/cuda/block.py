@@ -1,6 +1,6 @@
 """Split each open node of a level with one block, a warp to each feature."""
 
-from numba import cuda, uint8, uint16
+from numba import cuda, int32, uint8, uint16
 
 from gpuens_kernels.cuda.batch import SPLIT_WORDS, Batch, Node, load_node, load_split, store_split
 from gpuens_kernels.cuda.device import WARP, block, block_size, lane, n_blocks, n_warps, shared_words, thread, warp
@@ -37,8 +37,8 @@ def split_level(gpu: Gpu, job: Job, batch: Batch, level: Level, histograms: Hist
 @inline
 def _rows_of(batch: Batch, node: Node) -> Rows:
     first, unused = (node.depth & 1) * batch.n_entries + node.begin, shared_words()
-    ids, pairs = offset(batch.ids, first), offset(batch.pairs, 2 * first)
-    return Rows(node.end - node.begin, ids, pairs, False, reinterpret(unused, uint16), 0, reinterpret(unused, uint8))
+    size, ids, pairs = int32(node.end - node.begin), offset(batch.ids, first), offset(batch.pairs, 2 * first)
+    return Rows(size, ids, pairs, False, reinterpret(unused, uint16), int32(0), reinterpret(unused, uint8))
 
 
 @inline

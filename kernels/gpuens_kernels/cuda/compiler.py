@@ -44,7 +44,9 @@ def build(kernel: Kernel, variant: Variant, capability: int) -> Path:
 
     A cubin is loaded, never PTX, because a driver cannot compile the PTX of a newer toolkit.
     """
-    key = repr((source_digest(), versions(), kernel.threads, variant, getattr(kernel.source, "__module__", kernel.source)))
+    key = repr(
+        (source_digest(), versions(), kernel.threads, variant, getattr(kernel.source, "__module__", kernel.source))
+    )
     path = cache_folder() / f"{kernel.name}-sm{capability}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.cubin"
     if not path.exists():
         built = compile_kernel(kernel, variant, capability)

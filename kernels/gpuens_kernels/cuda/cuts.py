@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from numba import int32
+
 from gpuens_kernels.cuda.device import WARP, lane
 from gpuens_kernels.cuda.leaves import Summary
-from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of
+from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of, value_at
 from gpuens_kernels.cuda.tiled import COUNTS, VALUES, WEIGHTS, Probe, sum_plane
 from gpuens_kernels.cuda.warp import warp_sum
 from gpuens_kernels.jit import either, inline
-from gpuens_kernels.rules.buckets import NO_GAIN, Cut
+from gpuens_kernels.rules.buckets import NO_GAIN
 from gpuens_kernels.rules.gain import class_gain, class_totals, pair_gain, pair_totals, term
 from gpuens_kernels.rules.job import Job
 
@@ -50,53 +52,45 @@ def _if_allowed(job: Job, rows: Rows, n_left: int, gain: float) -> float:
 
 
 @inline
-def _lane_pairs(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> Cut:
-    n_left = weight = value = 0
-    right = 255
-    for i in range(rows.size):
+def _sum_left(
+    job: Job, rows: Rows, view: View, left: int, first: int, end: int, step: int
+) -> tuple[int, int, int, int]:
+    """Of every `step`th row, return the count, weight and value of those on the left, and the weight of all."""
+    i, count = int32(first), int32(0)
+    weight = value = total = 0
+    while i < int32(end):
         entry = entry_of(rows, i)
-        bucket = bucket_in(job.codes, rows, entry, view)
-        if bucket <= left:
-            n_left, weight, value = n_left + 1, weight + rows.pairs[2 * entry], value + rows.pairs[2 * entry + 1]
-        else:
-            right = min(right, bucket)
-    return Cut(_if_allowed(job, rows, n_left, _gain_of_pair(summary, weight, value)), left, right)
-
-
-@inline
-def _lane_classes(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> Cut:
-    terms, label, right = _Terms(0, 0, 0, 0), -1, 255
-    n_left = share = total = 0
-    for i in range(rows.size):
-        entry = entry_of(rows, i)
-        if rows.pairs[2 * entry + 1] != label:
-            terms, label, share, total = _with_class(summary, terms, share, total), rows.pairs[2 * entry + 1], 0, 0
-        bucket = bucket_in(job.codes, rows, entry, view)
-        total += rows.pairs[2 * entry]
-        if bucket <= left:
-            n_left, share = n_left + 1, share + rows.pairs[2 * entry]
-        else:
-            right = min(right, bucket)
-    gain = _gain_of_terms(summary, _with_class(summary, terms, share, total))
-    return Cut(_if_allowed(job, rows, n_left, gain), left, right)
-
-
-#: (job, rows, summary, view, left) -> the Cut after turned bucket `left`. One lane reads all the rows.
-lane_cut = either("many_classes", _lane_classes, _lane_pairs)
-
-
-@inline
-def _sum_left(job: Job, rows: Rows, view: View, left: int, begin: int, end: int) -> tuple[int, int, int, int]:
-    """Return this lane's share of the left rows' count, weight and value, and of all the rows' weight."""
-    count = weight = value = total = 0
-    i = begin + lane()
-    while i < end:
-        entry = entry_of(rows, i)
-        total += rows.pairs[2 * entry]
-        if bucket_in(job.codes, rows, entry, view) <= left:
-            count, weight, value = count + 1, weight + rows.pairs[2 * entry], value + rows.pairs[2 * entry + 1]
-        i += WARP
+        row_weight, row_value = rows.pairs[2 * entry], rows.pairs[2 * entry + 1]
+        total += row_weight
+        if bucket_in(job.codes, rows, entry, view) <= int32(left):
+            count, weight, value = int32(count + 1), weight + row_weight, value + row_value
+        i = int32(i + step)
     return count, weight, value, total
+
+
+@inline
+def _lane_pairs(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> float:
+    n_left, weight, value, _ = _sum_left(job, rows, view, left, 0, rows.size, 1)
+    return _if_allowed(job, rows, n_left, _gain_of_pair(summary, weight, value))
+
+
+@inline
+def _lane_classes(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> float:
+    terms, label, n_left = _Terms(0, 0, 0, 0), int32(value_at(rows, 0)), int32(0)
+    share = total = 0
+    for i in range(rows.size):
+        entry = entry_of(rows, i)
+        if int32(rows.pairs[2 * entry + 1]) != label:
+            terms, label = _with_class(summary, terms, share, total), int32(rows.pairs[2 * entry + 1])
+            share = total = 0
+        total += rows.pairs[2 * entry]
+        if bucket_in(job.codes, rows, entry, view) <= int32(left):
+            n_left, share = int32(n_left + 1), share + rows.pairs[2 * entry]
+    return _if_allowed(job, rows, n_left, _gain_of_terms(summary, _with_class(summary, terms, share, total)))
+
+
+#: (job, rows, summary, view, left) -> the gain of the cut after turned bucket `left`. One lane reads all the rows.
+lane_gain = either("many_classes", _lane_classes, _lane_pairs)
 
 
 @inline
@@ -109,9 +103,10 @@ def _checked(job: Job, rows: Rows, probe: Probe, view: View, left: int, count: i
 @inline
 def _warp_pairs(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, left: int) -> float:
     if probe.exists:
-        count, weight, value = 0, sum_plane(probe, WEIGHTS, view.turn, left), sum_plane(probe, VALUES, view.turn, left)
+        count = 0
+        weight, value = sum_plane(probe, WEIGHTS, view.turn, left), sum_plane(probe, VALUES, view.turn, left)
     else:
-        count, weight, value, _ = _sum_left(job, rows, view, left, 0, rows.size)
+        count, weight, value, _ = _sum_left(job, rows, view, left, lane(), rows.size, WARP)
         weight, value = warp_sum(weight), warp_sum(value)
     return _checked(job, rows, probe, view, left, count, _gain_of_pair(summary, weight, value))
 
@@ -126,7 +121,7 @@ def _warp_classes(job: Job, rows: Rows, summary: Summary, probe: Probe, view: Vi
             done += 1
         else:
             end = end_of_class(rows, done)
-            more, share, _, total = _sum_left(job, rows, view, left, done, end)
+            more, share, _, total = _sum_left(job, rows, view, left, done + lane(), end, WARP)
             count, share, total, done = count + more, warp_sum(share), warp_sum(total), end
         terms = _with_class(summary, terms, share, total)
     return _checked(job, rows, probe, view, left, count, _gain_of_terms(summary, terms))

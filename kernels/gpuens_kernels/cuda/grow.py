@@ -70,7 +70,9 @@ def _grow_batch(gpu: Gpu, limits: Limits, job: Job, batch: Batch) -> None:
     histograms = empty_histograms(arrays, job, len(level.tiled))
     most_subtrees = batch.n_trees + 2 * limits.levels_per_wait * len(level.nodes)
     subtrees = Subtrees(arrays.zeros(1, np.int64), arrays.empty((most_subtrees, NODE_WORDS), np.int64))
-    gpu.launch(enlist_roots, gpu.blocks_for(batch.n_trees, enlist_roots.threads // WARP), job, batch, tiers, level, subtrees)
+    gpu.launch(
+        enlist_roots, gpu.blocks_for(batch.n_trees, enlist_roots.threads // WARP), job, batch, tiers, level, subtrees
+    )
     depth = 0
     while True:
         counts, n_subtrees = level.counts.get(), int(subtrees.count.get()[0])

@@ -13,6 +13,7 @@ from gpuens_kernels.cuda.batch import (
     child_of,
     load_node,
     load_split,
+    make_node,
     record_split,
     store_node,
 )
@@ -123,7 +124,8 @@ def enlist_roots(job: Job, batch: Batch, tiers: Tiers, level: Level, subtrees: S
     tree = grid_warp()
     while tree < batch.n_trees:
         begin, key = batch.bounds[tree], root_key(job.seed, batch.first_tree + tree)
-        _enlist(job, tiers, level, subtrees, Node(begin, batch.bounds[tree + 1], 0, tree, 2 * begin, 2 * begin + 1, key))
+        root = make_node(begin, batch.bounds[tree + 1], 0, tree, 2 * begin, 2 * begin + 1, key)
+        _enlist(job, tiers, level, subtrees, root)
         tree += grid_warps()
 
 

@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from numba import int64
+from numba import int32, int64
 
 from gpuens_kernels.cuda.device import WARP, lane
 from gpuens_kernels.cuda.warp import ballot, lowest_bit, warp_min, warp_sum
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s, U16s, U32s
-from gpuens_kernels.rules.buckets import Span, Window, bucket_of, empty_span, turned, widened
+from gpuens_kernels.rules.buckets import Span, Window, bucket_of, turned
+from gpuens_kernels.rules.codes import MISSING
 
 
 class Rows(NamedTuple):
@@ -33,8 +34,18 @@ class View(NamedTuple):
 
 
 @inline
+def make_view(feature: int, window: Window, turn: int) -> View:
+    return View(int32(feature), window, int32(turn))
+
+
+@inline
+def with_turn(view: View, turn: int) -> View:
+    return make_view(view.feature, view.window, turn)
+
+
+@inline
 def entry_of(rows: Rows, i: int) -> int:
-    return int64(rows.order[i]) if rows.indirect else i
+    return int32(rows.order[i]) if rows.indirect else int32(i)
 
 
 @inline
@@ -45,8 +56,8 @@ def value_at(rows: Rows, i: int) -> int:
 @inline
 def bin_of(codes: Codes, rows: Rows, entry: int, feature: int) -> int:
     if rows.staged_stride:
-        return int64(rows.staged[entry * rows.staged_stride + feature])
-    return int64(codes.coarse[int64(rows.ids[entry]) * codes.stride + feature])
+        return int32(rows.staged[int32(entry * rows.staged_stride + feature)])
+    return int32(codes.coarse[int64(rows.ids[entry]) * codes.stride + feature])
 
 
 @inline
@@ -56,31 +67,43 @@ def bucket_in(codes: Codes, rows: Rows, entry: int, view: View) -> int:
 
 
 @inline
+def empty_span() -> Span:
+    return Span(int32(MISSING), int32(-1), False)
+
+
+@inline
+def widened(span: Span, bucket: int) -> Span:
+    """Return the span with one more row in it."""
+    highest = max(span.highest, int32(turned(bucket, 1) - 1))
+    return Span(min(span.lowest, int32(bucket)), highest, span.missing | (bucket == MISSING))
+
+
+@inline
 def span_of_share(codes: Codes, rows: Rows, view: View, first: int, step: int) -> Span:
     """Return the span of every `step`th row, from `first`."""
-    span, i = empty_span(), first
+    span, i = empty_span(), int32(first)
     while i < rows.size:
         span = widened(span, bucket_in(codes, rows, entry_of(rows, i), view))
-        i += step
+        i = int32(i + step)
     return span
 
 
 @inline
 def span_of_lanes(span: Span) -> Span:
     """Join the lanes' spans."""
-    return Span(warp_min(span.lowest), -warp_min(-span.highest), ballot(span.missing) != 0)
+    return Span(warp_min(span.lowest), int32(-warp_min(-span.highest)), ballot(span.missing) != 0)
 
 
 @inline
 def end_of_class(rows: Rows, begin: int) -> int:
     """Return where the class of row `begin` ends."""
-    label, others = value_at(rows, begin), 0
+    label, first = value_at(rows, begin), int32(begin)
     while True:
-        i = begin + lane()
+        i = int32(first + lane())
         others = ballot(i >= rows.size or value_at(rows, i) != label)
         if others:
-            return begin + lowest_bit(others)
-        begin += WARP
+            return int32(first + lowest_bit(others))
+        first = int32(first + WARP)
 
 
 @inline
@@ -88,10 +111,10 @@ def sum_pairs(rows: Rows, begin: int, end: int) -> tuple[int, int]:
     """Return the sums of the weights and of the values."""
     together = end - begin > 8  # every lane adds a few rows sooner than the warp can join its sums
     weight = value = 0
-    i = begin + lane() if together else begin
+    i = int32(begin + lane() if together else begin)
     while i < end:
         entry = entry_of(rows, i)
         weight += rows.pairs[2 * entry]
         value += rows.pairs[2 * entry + 1]
-        i += WARP if together else 1
+        i = int32(i + (WARP if together else 1))
     return (warp_sum(weight), warp_sum(value)) if together else (weight, value)

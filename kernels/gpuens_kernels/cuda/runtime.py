@@ -12,6 +12,7 @@ from gpuens_kernels.cuda.signature import Kernel, Variant, bind
 _INSTALL = "From the gpuens source folder, run `pip install '.[cuda13]'`, or '.[cuda12]' for a CUDA 12 driver."
 _OLDEST_CAPABILITY = 75
 _DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
+_RESERVED_SHARED_BYTES = 1024  # the linker lists these as static memory of every kernel for recent GPUs
 
 _started_in: int | None = None  # the process that first used CUDA
 
@@ -94,7 +95,7 @@ class Gpu:
         device = self.current()
         self.capability = int(device.compute_capability)
         self.n_processors: int = device.attributes["MultiProcessorCount"]
-        self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"] - _RESERVED_SHARED_BYTES
         self._functions: dict[tuple[Kernel, Variant], Any] = {}
 
     def current(self) -> Any:
@@ -115,9 +116,6 @@ class Gpu:
             return copy
         return self.arrays.ascontiguousarray(self.arrays.asarray(array), dtype)
 
-    def wait(self) -> None:
-        self.arrays.cuda.get_current_stream().synchronize()
-
     def download_aside(self, array: Any) -> np.ndarray:
         """Copy a finished array to the host on a stream of its own, while other threads' kernels run."""
         with self.current():
@@ -136,7 +134,7 @@ class Gpu:
 
             path = compiler.build(kernel, variant, self.capability)
             function = self.arrays.RawModule(path=str(path)).get_function(kernel.name)
-            if self.shared_bytes > _DEFAULT_SHARED_BYTES:  # no kernel has static shared memory
+            if self.shared_bytes > _DEFAULT_SHARED_BYTES:
                 function.max_dynamic_shared_size_bytes = self.shared_bytes
             self._functions[kernel, variant] = function
         function((blocks,), (threads or kernel.threads,), values, shared_mem=shared)

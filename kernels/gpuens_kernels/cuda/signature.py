@@ -10,12 +10,17 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from gpuens_kernels.pointers import I64s, U8s, U32s
+from gpuens_kernels.pointers import I64s, Int32, U8s, U32s
 
 #: The types of one launch's arguments: np.dtype for a pointer, a NumPy scalar type, None, or (record class, Variant).
 Variant = tuple[Any, ...]
 
-_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
+_SCALARS: dict[Any, tuple[type, type]] = {  # what an annotation accepts, and what the kernel gets
+    int: (int, np.int64),
+    Int32: (int, np.int32),
+    float: (float, np.float64),
+    bool: (bool, np.bool_),
+}
 _C_TYPES = {"i64": int, "i64*": I64s, "u32*": U32s, "u8*": U8s}
 
 
@@ -66,17 +71,17 @@ def bind(kernel: Kernel, args: Sequence[Any], array_type: type, device: int) -> 
         if len(given) != len(fields):
             raise TypeError(f"{kernel.name} takes {', '.join(fields)}; got {len(given)} arguments")
         for (name, hint), value in zip(fields.items(), given, strict=True):
-            optional, kind, dtypes = _meaning(hint)
+            optional, kind, scalar, dtypes = _meaning(hint)
             if value is None and optional:
                 values.append(None)  # a null pointer, which the kernel never reads
                 yield None
-            elif dtypes and isinstance(value, array_type) and _is_plain(value, dtypes, device):
+            elif isinstance(value, array_type) and _is_plain(value, dtypes, device):
                 values.append(value)
                 yield value.dtype
-            elif kind in _SCALARS and isinstance(value, kind | _SCALARS[kind]):
-                values.append(_SCALARS[kind](value))
-                yield _SCALARS[kind]
-            elif not dtypes and isinstance(value, tuple) and type(value) is kind:
+            elif scalar and isinstance(value, scalar):
+                values.append(scalar[1](value))
+                yield scalar[1]
+            elif type(value) is kind:
                 yield kind, tuple(visit(_fields(kind), value))
             else:
                 raise TypeError(f"{kernel.name}: {name} must be {hint}, contiguous and on GPU {device} if an array")
@@ -89,9 +94,10 @@ def _is_plain(array: Any, dtypes: tuple[type, ...], device: int) -> bool:
 
 
 @cache
-def _meaning(hint: Any) -> tuple[bool, Any, tuple[type, ...]]:
-    """Return whether an annotation allows None, what else it allows, and the dtypes if that is an array."""
+def _meaning(hint: Any) -> tuple[bool, Any, tuple[type, type] | None, tuple[type, ...]]:
+    """Return whether an annotation allows None, what else it allows, and that as a scalar or as an array's dtypes."""
     optional = get_origin(hint) in (Union, UnionType)
     if optional:
         (hint,) = set(get_args(hint)) - {NoneType}
-    return optional, hint, get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+    is_array = get_origin(hint) is Annotated and hint not in _SCALARS
+    return optional, hint, _SCALARS.get(hint), get_args(hint)[1:] if is_array else ()

@@ -6,21 +6,22 @@ whole subtree alone, from a stack of its own.
 
 from typing import NamedTuple
 
-from numba import cuda, int64, uint8, uint16, uint32
+from numba import cuda, int32, int64, uint8, uint16, uint32
 
-from gpuens_kernels.cuda.batch import NODE_WORDS, Batch, Node, child_of, load_node, record_split, store_node
+from gpuens_kernels.cuda.batch import NODE_WORDS, Batch, Node, child_of, load_node, make_node, record_split, store_node
 from gpuens_kernels.cuda.device import WARP, block, block_size, lane, shared_words, thread, warp
 from gpuens_kernels.cuda.leaves import record_leaf, summarise
 from gpuens_kernels.cuda.level import Subtrees
 from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.rows import Rows, bin_of, entry_of
-from gpuens_kernels.cuda.search import Search, start_search, try_feature, try_tiny
+from gpuens_kernels.cuda.search import Search, start_search, try_feature
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.sweep import scratch_words
 from gpuens_kernels.cuda.tiled import Probe
+from gpuens_kernels.cuda.tiny import try_tiny
 from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, sync_warp
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import I64s, U16s, U32s
+from gpuens_kernels.pointers import I64s, Int32, U16s, U32s
 from gpuens_kernels.rules.bits import count_ones
 from gpuens_kernels.rules.buckets import NO_GAIN, Split, goes_left, no_split
 from gpuens_kernels.rules.draw import features_wanted, keeps_drawing, may_split
@@ -37,19 +38,19 @@ _ENTRY_BYTES = 16 + 4 + 2 * 2  # a pair, an id, and a place in both halves of th
 class Plan(NamedTuple):
     """The shape of a block's work, and the word of shared memory at which each of its parts starts."""
 
-    max_rows: int
-    tiny_rows: int
-    staged_stride: int  # bytes: an odd number of 32-bit words, so that rows start in different banks; or 0
-    queue_length: int
-    per_warp: int  # words: a stack, then scratch
-    pairs: int  # [max_rows, 2]
-    ids: int  # [max_rows]
-    order: int  # [2, max_rows]  halves, by depth
-    staged: int  # [max_rows, staged_stride]
-    queues: int  # [2, queue_length, NODE_WORDS]  this level's nodes and the next one's
-    counters: int  # [3, 2] uint32  by level modulo 3: nodes queued, and nodes taken
-    warps: int  # [warps, per_warp]
-    n_words: int
+    max_rows: Int32
+    tiny_rows: Int32
+    staged_stride: Int32  # bytes: an odd number of 32-bit words, so that rows start in different banks; or 0
+    queue_length: Int32
+    per_warp: Int32  # words: a stack, then scratch
+    pairs: Int32  # [max_rows, 2]
+    ids: Int32  # [max_rows]
+    order: Int32  # [2, max_rows]  halves, by depth
+    staged: Int32  # [max_rows, staged_stride]
+    queues: Int32  # [2, queue_length, NODE_WORDS]  this level's nodes and the next one's
+    counters: Int32  # [3, 2] uint32  by level modulo 3: nodes queued, and nodes taken
+    warps: Int32  # [warps, per_warp]
+    n_words: Int32
 
 
 def plan_subtrees(job: Job, limits: Limits, shared_bytes: int) -> Plan:
@@ -85,7 +86,7 @@ def _order(plan: Plan, node: Node, depth: int) -> U16s:
 def _rows_of(plan: Plan, node: Node) -> Rows:
     ids, staged = reinterpret(_part(plan.ids), uint32), reinterpret(_part(plan.staged), uint8)
     order = _order(plan, node, node.depth)
-    return Rows(node.end - node.begin, ids, _part(plan.pairs), True, order, plan.staged_stride, staged)
+    return Rows(int32(node.end - node.begin), ids, _part(plan.pairs), True, order, plan.staged_stride, staged)
 
 
 @inline
@@ -113,15 +114,15 @@ def _no_probe() -> Probe:
 @inline
 def _best_split(job: Job, plan: Plan, search: Search, scratch: I64s) -> Split:
     wanted = features_wanted(job, search.rows.size)
-    best, position, found = no_split(), 0, False
+    best, position, found = no_split(), int32(0), False
     while keeps_drawing(job, position, wanted, found):
         if search.rows.size <= plan.tiny_rows:
             stop = max(wanted, position + 1)
             best, found = try_tiny(job, search, position, stop)
-            position = stop
+            position = int32(stop)
         else:
             best, usable = try_feature(job, search, _no_probe(), position, scratch, best)
-            position, found = position + 1, found | usable
+            position, found = int32(position + 1), found | usable
     return best
 
 
@@ -140,15 +141,17 @@ def _partition(job: Job, rows: Rows, split: Split, children: U16s) -> int:
     """Write the left rows, then the right ones, in their order. Return how many went left."""
     lefts = _left_lanes(job, rows, split, 0)
     n_left = count_ones(lefts)
-    for first in range(WARP, rows.size, WARP):
+    first = int32(WARP)
+    while first < rows.size:
         n_left += count_ones(_left_lanes(job, rows, split, first))
+        first = int32(first + WARP)
     sync_warp()  # `children` is where an ancestor's rows were read
-    n_before = first = 0
+    n_before = first = int32(0)
     while True:
         i, before = first + lane(), n_before + lanes_before(lefts)
         if i < rows.size:
             children[before if lefts >> lane() & 1 else n_left + i - before] = rows.order[i]
-        first, n_before = first + WARP, n_before + count_ones(lefts)
+        first, n_before = int32(first + WARP), int32(n_before + count_ones(lefts))
         if first >= rows.size:
             return n_left
         lefts = _left_lanes(job, rows, split, first)
@@ -174,7 +177,7 @@ def _finish_node(job: Job, batch: Batch, plan: Plan, node: Node, scratch: I64s) 
 def _finish_branch(job: Job, batch: Batch, plan: Plan, node: Node, next_queue: I64s, next_count: U32s) -> None:
     """Finish a node and its tiny descendants, and queue its larger children for the block's next level."""
     stack = _part(plan.warps + warp() * plan.per_warp)
-    height = 0
+    height = int32(0)
     while True:
         n_left = _finish_node(job, batch, plan, node, offset(stack, _STACK_WORDS))
         sync_warp()
@@ -184,12 +187,12 @@ def _finish_branch(job: Job, batch: Batch, plan: Plan, node: Node, next_queue: I
             if child.end - child.begin > _SOLO_ROWS:
                 table, place = next_queue, reserve(next_count, 0, 1)
             else:
-                table, place, height = stack, height, height + 1
+                table, place, height = stack, height, int32(height + 1)
             if lane() == 0:
                 store_node(table, place, child)
         if height == 0:
             return
-        height -= 1
+        height = int32(height - 1)
         sync_warp()
         node = load_node(stack, height)
 
@@ -203,7 +206,7 @@ def finish_subtrees(job: Job, batch: Batch, plan: Plan, subtrees: Subtrees) -> N
     Invariants  A level's counters are cleared two levels ahead, when no warp reads or writes them.
     """
     top = load_node(subtrees.nodes, block())
-    root = Node(0, top.end - top.begin, top.depth, top.tree, top.slot, top.free, top.key)
+    root = make_node(0, top.end - top.begin, top.depth, top.tree, top.slot, top.free, top.key)
     _load_rows(job, batch, plan, (top.depth & 1) * batch.n_entries + top.begin, root)
     word = plan.warps + thread()
     while word < plan.n_words:

@@ -4,6 +4,8 @@ Lane i owns buckets 8i to 8i + 7, and bucket 8i + j is cell 32j + i of a plane, 
 The scratch planes are zero between calls. Classes are added one after another, so any number needs the same four.
 """
 
+from numba import int32, int64
+
 from gpuens_kernels.cuda.device import WARP, add_in_shared, lane
 from gpuens_kernels.cuda.leaves import Summary
 from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of
@@ -32,7 +34,12 @@ def _cell(bucket: int) -> int:
 @inline
 def _own_cell(buckets: int) -> int:
     """Return the cell of the first of this lane's buckets in an 8-bit set."""
-    return (lowest_bit(buckets) << 5) + lane()
+    return int32((lowest_bit(buckets) << 5) + lane())
+
+
+@inline
+def _without_first(buckets: int) -> int:
+    return int32(buckets & (buckets - 1))
 
 
 @inline
@@ -45,14 +52,14 @@ def _copy_plane(probe: Probe, plane: int, turn: int, cells: I64s) -> None:
 def _add_rows(job: Job, rows: Rows, view: View, begin: int, end: int, cells: I64s, what: int) -> None:
     """Add the rows' COUNTS or WEIGHTS to a plane, or with VALUES, their weights to it and their values to the next."""
     sync_warp()
-    i = begin + lane()
-    while i < end:
+    i = int32(begin + lane())
+    while i < int32(end):
         entry = entry_of(rows, i)
         cell = _cell(bucket_in(job.codes, rows, entry, view))
         add_in_shared(cells, cell, 1 if what == COUNTS else rows.pairs[2 * entry])
         if what == VALUES:
             add_in_shared(cells, cell + 256, rows.pairs[2 * entry + 1])
-        i += WARP
+        i = int32(i + WARP)
     sync_warp()
 
 
@@ -64,7 +71,7 @@ def _occupied(cells: I64s) -> tuple[int, int]:
         amount = cells[32 * j + lane()]
         buckets |= (amount != 0) << j
         total += amount
-    return buckets, running_sum(total) - total
+    return int32(buckets), running_sum(total) - total
 
 
 @inline
@@ -72,7 +79,7 @@ def _own_sum(cells: I64s, buckets: int) -> int:
     total = 0
     while buckets:
         total += cells[_own_cell(buckets)]
-        buckets &= buckets - 1
+        buckets = _without_first(buckets)
     return total
 
 
@@ -120,7 +127,7 @@ def _fold_class(summary: Summary, buckets: int, scratch: I64s) -> int:
         scratch[_VALUE + cell] = 0
         scratch[_LEFT_TERMS + cell] += term(summary.scale, left)
         scratch[_RIGHT_TERMS + cell] += term(summary.scale, total - left)
-        buckets &= buckets - 1
+        buckets = _without_first(buckets)
     return term(summary.scale, total)
 
 
@@ -168,20 +175,20 @@ _take = either("many_classes", _take_terms, _take_pair)
 @inline
 def best_cut(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, scratch: I64s, to_beat: float) -> Cut:
     """Return the first of the best cuts, if it is better than `to_beat`."""
-    allowed = _allowed_cuts(job, rows, probe, view, scratch)
+    allowed = int32(_allowed_cuts(job, rows, probe, view, scratch))
     node, occupied, weight, value = _fill(job, rows, summary, probe, view, scratch)
-    best, best_j, buckets = to_beat, 0, occupied
+    best, best_j, buckets = to_beat, int32(0), occupied
     while buckets:
         cell = _own_cell(buckets)
         weight += scratch[_WEIGHT + cell]
         scratch[_WEIGHT + cell] = 0
         gain, value = _take(job, node, scratch, cell, weight, value)
         if gain > best and allowed >> (cell >> 5) & 1:
-            best, best_j = gain, cell >> 5
-        buckets &= buckets - 1
+            best, best_j = gain, int32(cell >> 5)
+        buckets = _without_first(buckets)
     if not ballot(best > to_beat):
         return no_cut()
     gain = warp_max(best)
     left = from_lane(8 * lane() + best_j, lowest_bit(ballot(best == gain)))
     later = occupied & -(1 << min(max(left + 1 - 8 * lane(), 0), 8))
-    return Cut(gain, left, warp_min(8 * lane() + lowest_bit(later) if later else 255))
+    return Cut(gain, left, int64(warp_min(8 * lane() + lowest_bit(later) if later else 255)))

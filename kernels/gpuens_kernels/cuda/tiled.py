@@ -7,19 +7,19 @@ A *probe* is one drawn feature of one such node. Its histogram has planes of 256
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int32
 
 from gpuens_kernels.cuda import level as layout
 from gpuens_kernels.cuda.batch import Batch, load_node
 from gpuens_kernels.cuda.device import WARP, grid_warp, grid_warps, lane
 from gpuens_kernels.cuda.level import TILED, Level
-from gpuens_kernels.cuda.rows import span_of_lanes
+from gpuens_kernels.cuda.rows import empty_span, span_of_lanes, widened
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel, raw_kernel
 from gpuens_kernels.cuda.warp import warp_sum
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.buckets import Span, Window, empty_span, is_zoomed, turned, whole_column, widened, window_for
+from gpuens_kernels.rules.buckets import Span, Window, is_zoomed, turned, whole_column, window_for
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.draw import draw_for, entry_at
 from gpuens_kernels.rules.job import Job
@@ -95,7 +95,7 @@ def probe_at(job: Job, histograms: Histograms, tiled: int, position: int) -> Pro
 
 @inline
 def probe_window(probe: Probe) -> Window:
-    return Window(probe.words[_BASE], probe.words[_SHIFT])
+    return Window(int32(probe.words[_BASE]), int32(probe.words[_SHIFT]))
 
 
 @inline
@@ -127,7 +127,7 @@ def aim_probes(job: Job, batch: Batch, level: Level, histograms: Histograms, zoo
     while item < level.counts[TILED] * job.max_features:
         tiled, position = item // job.max_features, item % job.max_features
         node, probe = load_node(level.nodes, level.tiled[tiled]), probe_at(job, histograms, tiled, position)
-        feature = int64(batch.features[node.tree * job.n_varying + entry_at(job, draw_for(job, node.key), position)])
+        feature = batch.features[node.tree * job.n_varying + entry_at(job, draw_for(job, node.key), position)]
         window = window_for(job.codes, feature, probe_span(probe)) if zoom else whole_column()
         if not zoom or is_zoomed(window):
             if lane() == 0:

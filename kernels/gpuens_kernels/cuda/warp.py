@@ -41,7 +41,7 @@ def lanes_before(bits: int) -> int:
 
 @inline
 def from_lane(value: int, source: int) -> int:
-    return cuda.shfl_sync(_ALL, int64(value), int32(source))
+    return cuda.shfl_sync(_ALL, value, int32(source))
 
 
 @inline
@@ -65,7 +65,7 @@ def warp_min(value: int) -> int:
     least = int32(value)
     for step in range(5):
         least = min(least, cuda.shfl_xor_sync(_ALL, least, int32(1 << step)))
-    return int64(least)
+    return least
 
 
 @inline

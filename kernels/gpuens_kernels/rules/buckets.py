@@ -5,9 +5,13 @@ node spans at most four bins, it *zooms*: 255 buckets then cover that span, down
 
 Missing values have the last bucket, and so go right of every cut. To try them on the left, every bucket is *turned*:
 one is added, modulo 256. No search needs to know more about missing values than that.
+
+Numba widens integers to 64 bits. The casts to int32 here save a GPU registers and instructions.
 """
 
 from typing import NamedTuple
+
+from numba import int32
 
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
@@ -60,6 +64,15 @@ class Split(NamedTuple):
     point: float  # where an extra tree's draw fell; NaN puts the threshold midway
 
 
+class RandomCut(NamedTuple):
+    """An extra tree's cut, after turned bucket `left`."""
+
+    left: int
+    turn: int
+    point: float
+    separates: bool  # False if all rows are on its left
+
+
 @inline
 def no_cut() -> Cut:
     return Cut(NO_GAIN, 0, 0)
@@ -67,24 +80,13 @@ def no_cut() -> Cut:
 
 @inline
 def no_split() -> Split:
-    return Split(NO_GAIN, 0, 0, 0, 0, 0.0)
-
-
-@inline
-def empty_span() -> Span:
-    return Span(MISSING, -1, False)
-
-
-@inline
-def widened(span: Span, bucket: int) -> Span:
-    """Return the span with one more row in it."""
-    return Span(min(span.lowest, bucket), max(span.highest, turned(bucket, 1) - 1), span.missing | (bucket == MISSING))
+    return Split(NO_GAIN, int32(0), int32(0), int32(0), int32(0), 0.0)
 
 
 @inline
 def whole_column() -> Window:
     """Return the window whose buckets are the bins."""
-    return Window(0, 8)
+    return Window(int32(0), int32(8))
 
 
 @inline
@@ -97,7 +99,7 @@ def window_for(codes: Codes, feature: int, bins: Span) -> Window:
     """Return the window of a node that occupies `bins`. Zooming is pointless if each of them holds one value."""
     width = bins.highest - bins.lowest
     if 0 <= width < _ZOOM_BINS and codes.next_wide[feature * 256 + bins.lowest] <= bins.highest:
-        return Window((bins.lowest << 8) + _UNUSED_CODES, bit_length(width))
+        return Window(int32((bins.lowest << 8) + _UNUSED_CODES), int32(bit_length(width)))
     return whole_column()
 
 
@@ -105,13 +107,14 @@ def window_for(codes: Codes, feature: int, bins: Span) -> Window:
 def bucket_of(codes: Codes, feature: int, window: Window, row: int, coarse: int) -> int:
     """Return the bucket of a row whose bin is `coarse`. Only a zoomed window reads the fine byte."""
     if is_zoomed(window) and coarse != MISSING:
-        return ((coarse << 8) + codes.fine[feature * codes.n_rows + row] - window.base) >> window.shift
-    return coarse
+        code = (coarse << 8) + codes.fine[feature * codes.n_rows + row]
+        return int32((code - window.base) >> window.shift)
+    return int32(coarse)
 
 
 @inline
 def turned(bucket: int, turn: int) -> int:
-    return (bucket + turn) & 255
+    return int32((bucket + turn) & 255)
 
 
 @inline
@@ -140,8 +143,13 @@ def _column_knots(codes: Codes, feature: int) -> F64s:
 
 
 @inline
+def first_code(window: Window, bucket: int) -> int:
+    return window.base + (bucket << window.shift)
+
+
+@inline
 def _last_code(window: Window, bucket: int) -> int:
-    return window.base + ((bucket + 1) << window.shift) - 1
+    return first_code(window, bucket + 1) - 1
 
 
 @inline
@@ -153,26 +161,36 @@ def _position(codes: Codes, feature: int, window: Window, bucket: int) -> float:
 
 
 @inline
-def random_cut(codes: Codes, feature: int, window: Window, span: Span, bits: int) -> tuple[int, int, float]:
-    """Draw an extra tree's cut, uniform in value. Return the last turned bucket on its left, the turn and the point."""
+def random_cut(codes: Codes, feature: int, window: Window, span: Span, bits: int, may_fail: bool) -> RandomCut:
+    """Draw a point that is uniform in value, and a side for missing values.
+
+    If the rows have just one value besides missing ones, sending those left separates nothing. With `may_fail`, that
+    side is drawn all the same: see `draw.cut_may_fail`.
+    """
     low, high = _position(codes, feature, window, span.lowest), _position(codes, feature, window, span.highest)
     point = low + fraction(bits) * (high - low)
-    bucket, choices = span.lowest, span.highest - span.lowest
+    bucket, choices = int32(span.lowest), int32(span.highest - span.lowest)
     while choices > 1:
-        half = choices >> 1
-        bucket = select(_position(codes, feature, window, bucket + half) <= point, bucket + half, bucket)
-        choices -= half
-    turn = bits & (n_turns(span) - 1)
-    return bucket + turn, turn, point
+        half = int32(choices >> 1)
+        bucket = select(_position(codes, feature, window, bucket + half) <= point, int32(bucket + half), bucket)
+        choices = int32(choices - half)
+    several = span.lowest < span.highest
+    turn = bits & 1 if span.missing and (several or may_fail) else 0
+    return RandomCut(bucket + turn, turn, point, several or turn == 0)
 
 
 @inline
 def make_split(feature: int, window: Window, span: Span, turn: int, cut: Cut, point: float) -> Split:
     """Restate a cut in codes."""
     left = cut.left - turn
-    first_right = MISSING_CODE if left == span.highest else _last_code(window, cut.right - turn - 1) + 1
+    first_right = MISSING_CODE if left == span.highest else first_code(window, cut.right - turn)
     missing = turn if span.missing else MISSING_UNSEEN
-    return Split(cut.gain, feature, _last_code(window, left), first_right, missing, point)
+    return Split(cut.gain, int32(feature), int32(_last_code(window, left)), int32(first_right), int32(missing), point)
+
+
+@inline
+def make_random_split(feature: int, window: Window, span: Span, cut: RandomCut, gain: float) -> Split:
+    return make_split(feature, window, span, cut.turn, Cut(gain, cut.left, cut.left + 1), cut.point)
 
 
 @inline

@@ -6,6 +6,8 @@ entry, so its order is uniform, and the feature at any position is known without
 
 from typing import NamedTuple
 
+from numba import int32, uint64
+
 from gpuens_kernels.jit import either, inline
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.random import below, draw_bits, shuffled
@@ -47,12 +49,12 @@ def listed_feature(job: Job, tree: int, entry: int) -> int:
 @inline
 def draw_for(job: Job, key: int) -> Draw:
     bits = draw_bits(key)
-    return Draw(below(bits, job.n_varying), int(job.steps[below(bits << 32, job.n_steps)]))
+    return Draw(int32(below(bits, job.n_varying)), job.steps[below(bits << 32, job.n_steps)])
 
 
 @inline
 def entry_at(job: Job, draw: Draw, position: int) -> int:
-    return (draw.start + position * draw.step) % job.n_varying
+    return int32(uint64(draw.start + position * draw.step) % uint64(job.n_varying))
 
 
 @inline
@@ -65,6 +67,16 @@ def next_entry(job: Job, entry: int, step: int) -> int:
 def features_wanted(job: Job, n_rows: int) -> int:
     """Return how many features a node tries. Two rows can be split in one way only, so the first feature wins."""
     return job.max_features if n_rows > 2 else 1
+
+
+@inline
+def cut_may_fail(job: Job, n_rows: int) -> bool:
+    """Tell whether an extra tree may draw a cut that separates nothing, and so perhaps stop early.
+
+    scikit-learn's always may. The leaves that stay mixed smooth its probabilities, which is worth a fifth of the log
+    loss on some tables with missing values. But a node that tries all features, or only one, has nothing to gain.
+    """
+    return 1 < features_wanted(job, n_rows) < job.n_varying
 
 
 @inline

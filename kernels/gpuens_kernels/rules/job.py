@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuens_kernels.interface import Codes
-from gpuens_kernels.pointers import F64s, I32s
+from gpuens_kernels.pointers import F64s, I32s, Int32
 
 
 class Job(NamedTuple):
@@ -14,18 +14,18 @@ class Job(NamedTuple):
     centre: float
     unit: float
     gain_scale: float
-    n_classes: int
-    n_columns: int
+    n_classes: Int32
+    n_columns: Int32
     seed: int
-    n_draws: int
+    n_draws: Int32
     max_repeats: int
-    max_depth: int
-    min_split: int  # rows that a node needs before it can be split
-    min_leaf: int
-    max_features: int  # at most n_varying
-    n_varying: int
+    max_depth: Int32
+    min_split: Int32  # rows that a node needs before it can be split
+    min_leaf: Int32
+    max_features: Int32  # at most n_varying
+    n_varying: Int32
     varying: I32s  # the columns that are not constant
-    n_steps: int
+    n_steps: Int32
     steps: I32s  # the numbers up to n_varying that share no factor with it
     many_classes: bool | None  # pairs are (weight, class)
     random_cuts: bool | None
