@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import kernel
+from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.interface import MAX_MAGNITUDE, MAX_ROWS, Codes, Growth, Statistics, Table, ValueOutOfRange
 from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
 from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
@@ -94,7 +94,6 @@ def rows_per_tree(job: Job) -> int:
     return min(job.codes.n_rows, job.n_draws or job.codes.n_rows)
 
 
-@kernel
 def _fill_logs(logs: np.ndarray) -> None:
     for weight in range(logs.size):
         logs[weight] = weight_log_weight(weight)
@@ -103,5 +102,5 @@ def _fill_logs(logs: np.ndarray) -> None:
 @cache
 def _log_table() -> np.ndarray:
     logs = np.empty(LOG_TABLE_SIZE)
-    _fill_logs(logs)
+    compiled(_fill_logs)(logs)
     return logs

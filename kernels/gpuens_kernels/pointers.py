@@ -1,7 +1,7 @@
 """Annotations for what compiled code receives.
 
-The plural ones are memory. On the host such a value is a C-contiguous NumPy or CuPy array. In compiled code it is a bare pointer to the first
-element, indexed flat. The CUDA launcher checks every argument against the dtype named here.
+The plural ones are memory. On the host such a value is a C-contiguous NumPy or CuPy array. In compiled code it is a
+bare pointer to the first element, indexed flat. The CUDA launcher checks every argument against the dtype named here.
 """
 
 from typing import Annotated, Any
@@ -12,6 +12,7 @@ Int32 = Annotated[int, np.int32]  # a plain `int` has 64 bits, which cost a GPU 
 U8s = Annotated[Any, np.uint8]
 U16s = Annotated[Any, np.uint16]
 U32s = Annotated[Any, np.uint32]
+I16s = Annotated[Any, np.int16]
 I32s = Annotated[Any, np.int32]
 I64s = Annotated[Any, np.int64]
 F64s = Annotated[Any, np.float64]

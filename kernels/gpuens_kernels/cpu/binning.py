@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float64, int64
 
-from gpuens_kernels.cpu.compiler import kernel, pointers
+from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
@@ -27,16 +27,17 @@ def bin_table(X: np.ndarray, rows: np.ndarray | None, n_threads: int) -> Table:
     by_column = np.empty((n_columns, n_rows), np.uint8)
     n_present = np.empty(n_columns, np.int64)
     dtype = np.dtype(float_type(X.dtype))
+    encode_columns = compiled(_encode_columns, dtype)
 
     def encode(groups: Queue[slice]) -> None:
         scratch = np.empty(256, np.int64), np.empty(256), np.empty(_BLOCK, np.int64)
         for group in groups:
             values = _columns(X[:, group], rows, n_rows, dtype)
-            _encode_columns(codes, by_column, n_present, group.start, values, np.sort(values), *scratch)
+            encode_columns(codes, by_column, n_present, group.start, values, np.sort(values), *scratch)
 
     def transpose(parts: Queue[slice]) -> None:
         for part in parts:
-            _transpose(by_column, codes.coarse, part.start, part.stop)
+            compiled(_transpose)(by_column, codes.coarse, part.start, part.stop)
 
     width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
     share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
@@ -53,7 +54,6 @@ def _columns(X: np.ndarray, rows: np.ndarray | None, n_rows: int, dtype: np.dtyp
     return values
 
 
-@kernel
 def _encode_columns(
     table: Codes,
     by_column: np.ndarray,
@@ -106,7 +106,6 @@ def _write_codes(
         coarse[i], fine[i] = code >> 8, code & 255
 
 
-@kernel
 def _transpose(by_column: np.ndarray, by_row: np.ndarray, begin: int, end: int) -> None:
     n_columns, n_rows = by_column.shape
     source, target = pointers(by_column), pointers(by_row)

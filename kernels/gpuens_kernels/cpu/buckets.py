@@ -4,13 +4,13 @@ Each run of bytes has room for a vector after it, so that loops over whole vecto
 """
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from gpuens_kernels.cpu import simd
 from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import U8s
+from gpuens_kernels.pointers import Ints, U8s
 from gpuens_kernels.rules.bits import count_ones
 from gpuens_kernels.rules.buckets import Span, Window, bucket_of, is_zoomed, window_for
 from gpuens_kernels.rules.codes import MISSING
@@ -21,16 +21,16 @@ from gpuens_kernels.rules.memory import offset, reinterpret
 _SET_BITS = np.array(
     [int.from_bytes(bytes(bit for bit in range(8) if m >> bit & 1), "little") for m in range(256)], np.uint64
 )
-_COLUMN_MAJOR_SHARE = 64  # a node with this share of the rows has about one in each cache line of a column
+_COLUMN_MAJOR_SHARE = 32  # a node with this share of the rows has about two in each cache line of a column
 
 
 @inline
-def column_for(job: Job, work: Workspace, size: int, feature: int) -> tuple[U8s, int]:
-    """Return a feature's bins and their stride, from the copy in which a node of `size` rows reads fewer lines."""
+def bins_for(job: Job, work: Workspace, size: int) -> tuple[U8s, int, int]:
+    """Return the copy of the bins in which a node of `size` rows reads fewer lines, and its row and column strides."""
     codes = job.codes
     if size * _COLUMN_MAJOR_SHARE >= codes.n_rows:
-        return offset(work.by_column, feature * codes.n_rows), 1
-    return offset(codes.coarse, feature), codes.stride
+        return work.by_column, 1, codes.n_rows
+    return codes.coarse, codes.stride, 1
 
 
 @inline
@@ -39,12 +39,20 @@ def _pad(buckets: U8s, size: int, bucket: int) -> None:
 
 
 @inline
-def gather(job: Job, work: Workspace, rows: Rows, feature: int, buckets: U8s) -> None:
-    """Copy the rows' bins."""
-    column, stride = column_for(job, work, rows.size, feature)
-    for i in range(rows.size):
-        buckets[i] = column[int64(rows.ids[i]) * stride]
-    _pad(buckets, rows.size, column[int64(rows.ids[0]) * stride])
+def gather(job: Job, work: Workspace, rows: Rows, count: int, pitch: int) -> None:
+    """Copy the rows' bins of the first `count` features in `work.gathered`, to runs that start `pitch` bytes apart."""
+    bins, row_stride, column_stride = bins_for(job, work, rows.size)
+    for i in range(0, rows.size, 4):
+        ids = offset(rows.ids, i)
+        first, second = offset(bins, ids[0] * row_stride), offset(bins, ids[1] * row_stride)
+        third, fourth = offset(bins, ids[2] * row_stride), offset(bins, ids[3] * row_stride)
+        for member in range(count):
+            column = work.gathered[member] * column_stride
+            four = first[column] | second[column] << 8 | third[column] << 16 | fourth[column] << 24
+            reinterpret(offset(work.buckets, member * pitch + i), uint32)[0] = four
+    for member in range(count):
+        buckets = offset(work.buckets, member * pitch)
+        _pad(buckets, rows.size, buckets[0])
 
 
 @inline
@@ -114,3 +122,20 @@ def allowed_cuts(job: Job, work: Workspace, buckets: U8s, size: int) -> tuple[in
         first += n_left < job.min_leaf
         last += size - n_left >= job.min_leaf
     return first, last
+
+
+@inline
+def sum_left(work: Workspace, pairs: Ints, buckets: U8s, size: int, left: int) -> tuple[int, int]:
+    """Add up the pairs whose bucket is at most `left`, four at a time."""
+    sums = simd.splat(simd.load(pairs, 0, 8), 0)
+    for first in range(0, size, LANES):
+        vector, count = simd.load(buckets, first, LANES), min(size - first, LANES)
+        lefts = simd.nonzero_bits(simd.less(vector, simd.splat(vector, left + 1))) & ((1 << count) - 1)
+        for i in range(first, first + count, 4):
+            mask = simd.load(work.masks, 8 * (lefts & 15), 8)
+            sums = simd.add(sums, simd.bitwise_and(simd.load(pairs, 2 * i, 8), mask))
+            lefts >>= 4
+    weight = value = 0
+    for lane in range(0, 8, 2):
+        weight, value = weight + simd.element(sums, lane), value + simd.element(sums, lane + 1)
+    return weight, value

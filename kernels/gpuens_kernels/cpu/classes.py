@@ -5,18 +5,18 @@ Nothing here costs more because of classes that the node lacks, so their number 
 
 from numba import int64
 
-from gpuens_kernels.cpu.buckets import allowed_cuts
-from gpuens_kernels.cpu.ranking import rank_few, rank_many, ranked_row
-from gpuens_kernels.cpu.workspace import LANES, MAX_SORTED, Rows, Workspace
+from gpuens_kernels.cpu.buckets import allowed_cuts, sum_left
+from gpuens_kernels.cpu.ranking import cut_after, keep_best, rank_few, rank_many, ranked_row
+from gpuens_kernels.cpu.workspace import LANES, MAX_SORTED, SUMS, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
-from gpuens_kernels.rules.bits import select
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, no_cut, turned_range
 from gpuens_kernels.rules.gain import Totals, class_gain, class_totals, scale_for, term
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import write_class_leaf, write_mixed_leaf
 
+_SHORT_RUN = 12
 _CELLS_PER_ROW = 4  # a histogram of this many cells costs as much as sorting and moving one row
 
 
@@ -71,18 +71,16 @@ def _best_of_ranked(job: Job, work: Workspace, rows: Rows, node: Totals) -> Cut:
     scale, best, best_rank = node.scale, NO_GAIN, 0
     weight, left_terms, right_terms = 0, 0, node.value
     for rank in range(rows.size - job.min_leaf):
-        bucket, i = ranked_row(work, rank)
+        i = ranked_row(work, rank)
         moved, sides = int64(rows.pairs[2 * i]), offset(work.classes, 2 * rows.pairs[2 * i + 1])
         left, right = sides[0], sides[1]
         sides[0], sides[1] = left + moved, right - moved
         weight += moved
         left_terms += term(scale, left + moved) - term(scale, left)
         right_terms += term(scale, right - moved) - term(scale, right)
-        valid = (bucket != ranked_row(work, rank + 1)[0]) & (rank + 1 >= job.min_leaf)
-        gain = select(valid, class_gain(scale, node, weight, left_terms, right_terms), NO_GAIN)
-        best_rank = select(gain > best, rank, best_rank)
-        best = select(gain > best, gain, best)
-    return Cut(best, ranked_row(work, best_rank)[0], ranked_row(work, best_rank + 1)[0])
+        gain = class_gain(scale, node, weight, left_terms, right_terms)
+        best, best_rank = keep_best(job, work, rank, gain, best, best_rank)
+    return cut_after(work, best_rank, best)
 
 
 @inline
@@ -133,15 +131,33 @@ def best_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, 
 
 
 @inline
-def gain_of_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, left: int) -> float:
-    """Return the gain of the cut after turned bucket `left`."""
+def _left_weights(work: Workspace, rows: Rows, buckets: U8s, left: int) -> None:
+    """Set work.sums[i] to the weight left of a cut among the first i rows."""
+    weight = work.sums[0] = 0
+    for i in range(rows.size):
+        weight += rows.pairs[2 * i] & ((int64(buckets[i]) - left - 1) >> 63)
+        work.sums[i + 1] = weight
+
+
+@inline
+def sums_of_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, left: int) -> tuple[int, int, int]:
+    """Return what `gain_of_sums` needs to know of the cut after turned bucket `left`."""
+    short_runs = rows.size < min(_SHORT_RUN * work.n_runs[0], SUMS)  # a loop for each would end unpredictably
+    if short_runs:
+        _left_weights(work, rows, buckets, left)
     weight = left_terms = right_terms = 0
     for run in range(work.n_runs[0]):
         begin, end, _, total = _run(work, rows, run)
-        share = 0
-        for i in range(begin, end):
-            share += rows.pairs[2 * i] & -int64(buckets[i] <= left)
+        if short_runs:
+            share = work.sums[end] - work.sums[begin]
+        else:
+            share = sum_left(work, offset(rows.pairs, 2 * begin), offset(buckets, begin), end - begin, left)[0]
         weight += share
         left_terms += term(node.scale, share)
         right_terms += term(node.scale, total - share)
-    return class_gain(node.scale, node, weight, left_terms, right_terms)
+    return weight, left_terms, right_terms
+
+
+@inline
+def gain_of_sums(job: Job, node: Totals, sums: I64s) -> float:
+    return class_gain(node.scale, node, sums[0], sums[1], sums[2])

@@ -1,21 +1,29 @@
 """Turn Python functions into CPU kernels, and their array arguments into pointers."""
 
 from contextlib import suppress
+from functools import cache
+from types import FunctionType
 from typing import Any
 
 from numba import njit, types
 from numba.extending import intrinsic
 
-from gpuens_kernels.jit import Function, source_digest
+from gpuens_kernels.jit import source_digest
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` at its first call, to run without the GIL, and keep the result on disk."""
-    function.__qualname__ += f"_{source_digest()}"
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+@cache
+def compiled(function: Any, *variant: object) -> Any:
+    """Return `function` as a kernel that runs without the GIL. It is compiled at its first call, and kept on disk.
+
+    `variant` must tell apart all the argument types that it will get, because each needs a cache file of its own: two
+    processes that add different types to one of Numba's files at the same time can swap their machine code.
+    """
+    named = FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = "_".join(map(str, (function.__name__, *variant, source_digest())))
+    kernel = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(named)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled.enable_caching()
-    return compiled
+        kernel.enable_caching()
+    return kernel
 
 
 def _pointer_type(kind: Any) -> Any:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.cpu.tree import DONE, FRAME, HEIGHT, Task, advance
 from gpuens_kernels.cpu.workspace import make_workspace
@@ -20,6 +21,7 @@ def grow_trees(table: Table, statistics: Statistics, growth: Growth, seed: int, 
     assert table.by_column is not None
     job, order, by_column = make_job(np, table, statistics, growth, seed), row_order(statistics), table.by_column
     grown = Grown([np.empty(0, NODE)] * len(trees), np.zeros((len(trees), job.n_columns), np.int64))
+    kernel = compiled(advance, statistics.pairs.dtype, job.many_classes, growth.random_cuts, growth.entropy)
 
     def work(parts: Queue[slice]) -> None:
         workspace = make_workspace(job, by_column, statistics.pairs.dtype)
@@ -33,7 +35,7 @@ def grow_trees(table: Table, statistics: Statistics, growth: Growth, seed: int, 
                 if progress[HEIGHT] == len(stack):
                     stack = np.concatenate([stack, stack])
                 inputs = trees[part.start], n_trees, order, statistics.pairs
-                advance(job, workspace, Task(*inputs, len(stack), stack, progress, nodes, starts, grown.gains[part]))
+                kernel(job, workspace, Task(*inputs, len(stack), stack, progress, nodes, starts, grown.gains[part]))
             nodes.resize(2 * starts[-1], refcheck=False)
             records = nodes.view(NODE)
             grown.trees[part] = [records[begin:end] for begin, end in pairwise(starts.tolist())]

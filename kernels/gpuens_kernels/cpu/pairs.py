@@ -3,8 +3,8 @@
 from numba import int64
 
 from gpuens_kernels.cpu import simd
-from gpuens_kernels.cpu.buckets import allowed_cuts, list_seen
-from gpuens_kernels.cpu.ranking import rank_few, ranked_row
+from gpuens_kernels.cpu.buckets import allowed_cuts, list_seen, sum_left
+from gpuens_kernels.cpu.ranking import cut_after, keep_best, rank_few, ranked_row
 from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
@@ -48,14 +48,11 @@ def _best_of_ranked(job: Job, work: Workspace, rows: Rows, node: Totals) -> Cut:
     best, best_rank = NO_GAIN, 0
     weight = value = 0
     for rank in range(rows.size - job.min_leaf):
-        bucket, i = ranked_row(work, rank)
+        i = ranked_row(work, rank)
         weight += rows.pairs[2 * i]
         value += rows.pairs[2 * i + 1]
-        valid = (bucket != ranked_row(work, rank + 1)[0]) & (rank + 1 >= job.min_leaf)
-        gain = select(valid, pair_gain(node.scale, node, weight, value), NO_GAIN)
-        best_rank = select(gain > best, rank, best_rank)
-        best = select(gain > best, gain, best)
-    return Cut(best, ranked_row(work, best_rank)[0], ranked_row(work, best_rank + 1)[0])
+        best, best_rank = keep_best(job, work, rank, pair_gain(node.scale, node, weight, value), best, best_rank)
+    return cut_after(work, best_rank, best)
 
 
 @inline
@@ -111,11 +108,12 @@ def best_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, 
 
 
 @inline
-def gain_of_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, left: int) -> float:
-    """Return the gain of the cut after turned bucket `left`."""
-    weight = value = 0
-    for i in range(rows.size):
-        mask = -int64(buckets[i] <= left)
-        weight += rows.pairs[2 * i] & mask
-        value += rows.pairs[2 * i + 1] & mask
-    return pair_gain(node.scale, node, weight, value)
+def sums_of_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, left: int) -> tuple[int, int, int]:
+    """Return what `gain_of_sums` needs to know of the cut after turned bucket `left`."""
+    weight, value = sum_left(work, rows.pairs, buckets, rows.size, left)
+    return weight, value, 0
+
+
+@inline
+def gain_of_sums(job: Job, node: Totals, sums: I64s) -> float:
+    return pair_gain(node.scale, node, sums[0], sums[1])

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float64
 
-from gpuens_kernels.cpu.compiler import kernel, pointers, words_at
+from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
@@ -26,7 +26,7 @@ def predict_sums(trees: Trees, n_outputs: int, X: np.ndarray, n_threads: int) ->
         for part in parts:
             block = np.ascontiguousarray(X[part], dtype).view()
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
-            bad_column = _add_trees(trees.addresses, block, sums[part], np.empty(2 * _BLOCK, np.int64))
+            bad_column = compiled(_add_trees, dtype)(trees.addresses, block, sums[part], np.empty(2 * _BLOCK, np.int64))
             if bad_column >= 0:
                 raise ValueOutOfRange(bad_column)
 
@@ -55,7 +55,6 @@ def _add_tree(nodes: I64s, X: Floats, n_columns: int, size: int, sums: F64s, n_o
         add_leaf(nodes, slots[row], offset(sums, row * n_outputs))
 
 
-@kernel
 def _add_trees(addresses: np.ndarray, X: np.ndarray, sums: np.ndarray, scratch: np.ndarray) -> int:
     """Add the trees' leaves to `sums`. Return a column that holds a value out of range, or −1."""
     (n_rows, n_columns), n_outputs = X.shape, sums.shape[1]

@@ -24,7 +24,7 @@ def start_tree(job: Job, work: Workspace, order: U32s, pairs: Ints, tree: int) -
     size = 0
     for i in range(n_rows):
         row = int(order[i])
-        count = int(counts[row])
+        count, counts[row] = int(counts[row]), 0  # `gather` reads past a node's end, and must find row ids there
         work.rows[size] = row
         work.pairs[2 * size], work.pairs[2 * size + 1] = repeated(job, pairs[2 * row], pairs[2 * row + 1], count)
         size += count > 0

@@ -1,13 +1,20 @@
-"""Find the split of one node."""
+"""Find the split of one node.
 
-from numba import int64
+Several features go through each step before any goes through the next. Their cache misses and long chains of
+arithmetic then overlap, and their bytes have left the store buffer by the time that they are read as vectors.
+"""
+
+from numba import int32, int64
 
 from gpuens_kernels.cpu import classes, pairs
 from gpuens_kernels.cpu.buckets import focus, gather, turn_buckets
-from gpuens_kernels.cpu.workspace import LANES, MAX_GATHERED, Rows, Workspace
+from gpuens_kernels.cpu.workspace import LANES, MAX_GATHERED, NOTE_WORDS, Rows, Workspace
 from gpuens_kernels.jit import either, inline
 from gpuens_kernels.pointers import U8s
+from gpuens_kernels.rules.bits import bits_float, float_bits, select
 from gpuens_kernels.rules.buckets import (
+    NO_GAIN,
+    RandomCut,
     Span,
     Split,
     Window,
@@ -25,75 +32,117 @@ from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.random import cut_bits
 
 _best_cut = either("many_classes", classes.best_cut, pairs.best_cut)
-_gain_of_cut = either("many_classes", classes.gain_of_cut, pairs.gain_of_cut)
+_sums_of_cut = either("many_classes", classes.sums_of_cut, pairs.sums_of_cut)
+_gain_of_sums = either("many_classes", classes.gain_of_sums, pairs.gain_of_sums)
 
-#: A feature, its window and span, and its random bits.
-Candidate = tuple[int, Window, Span, int]
+
+@inline
+def _pitch(rows: Rows) -> int:
+    return (rows.size + 2 * LANES - 1) & -LANES
+
+
+@inline
+def _note_usable(job: Job, work: Workspace, rows: Rows, count: int) -> int:
+    """Write a note for each gathered feature that is usable, and return their number."""
+    n_usable = 0
+    for member in range(count):
+        window, span = focus(job, rows, work.gathered[member], offset(work.buckets, member * _pitch(rows)))
+        note = offset(work.notes, n_usable * NOTE_WORDS)
+        note[0], note[1], note[2] = member, window.base, window.shift
+        note[3], note[4], note[5] = span.lowest, span.highest, span.missing
+        n_usable += is_usable(span)
+    return n_usable
+
+
+@inline
+def _noted(work: Workspace, rows: Rows, index: int) -> tuple[int, int, U8s, Window, Span]:
+    """Return a usable feature's place among the gathered ones, its column, its buckets, its window and its span."""
+    note = offset(work.notes, index * NOTE_WORDS)
+    buckets, window = offset(work.buckets, note[0] * _pitch(rows)), Window(int32(note[1]), int32(note[2]))
+    return note[0], int64(work.gathered[note[0]]), buckets, window, Span(note[3], note[4], note[5] != 0)
+
+
+@inline
+def _note_cut(work: Workspace, index: int, cut: RandomCut) -> None:
+    note = offset(work.notes, index * NOTE_WORDS)
+    note[6], note[7], note[8], note[9] = cut.left, cut.turn, float_bits(cut.point), cut.separates
+
+
+@inline
+def _noted_cut(work: Workspace, index: int) -> RandomCut:
+    note = offset(work.notes, index * NOTE_WORDS)
+    return RandomCut(note[6], note[7], bits_float(note[8]), note[9] != 0)
 
 
 @inline
 def _try_all_cuts(
-    job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, candidate: Candidate, best: Split
+    job: Job, work: Workspace, rows: Rows, node: Totals, key: int, position: int, n_usable: int, best: Split
 ) -> Split:
-    feature, window, span, _ = candidate
-    for turn in range(n_turns(span)):
-        if turn:
-            turn_buckets(buckets, rows.size)
-        cut = _best_cut(job, work, rows, node, buckets, span, turn)
-        if cut.gain > best.gain:
-            best = make_split(feature, window, span, turn, cut, float("nan"))
+    for index in range(n_usable):
+        _, feature, buckets, window, span = _noted(work, rows, index)
+        for turn in range(n_turns(span)):
+            if turn:
+                turn_buckets(buckets, rows.size)
+            cut = _best_cut(job, work, rows, node, buckets, span, turn)
+            if cut.gain > best.gain:
+                best = make_split(feature, window, span, turn, cut, float("nan"))
     return best
 
 
 @inline
-def _try_random_cut(
-    job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, candidate: Candidate, best: Split
+def _leaves_enough(job: Job, rows: Rows, buckets: U8s, left: int) -> bool:
+    if job.min_leaf == 1:
+        return True
+    n_left = 0
+    for i in range(rows.size):
+        n_left += buckets[i] <= left
+    return min(n_left, rows.size - n_left) >= job.min_leaf
+
+
+@inline
+def _try_random_cuts(
+    job: Job, work: Workspace, rows: Rows, node: Totals, key: int, position: int, n_usable: int, best: Split
 ) -> Split:
-    feature, window, span, bits = candidate
-    cut = random_cut(job.codes, feature, window, span, bits, cut_may_fail(job, rows.size))
-    if not cut.separates:
-        return best
-    if cut.turn:
-        turn_buckets(buckets, rows.size)
-    if job.min_leaf > 1:
-        n_left = 0
-        for i in range(rows.size):
-            n_left += buckets[i] <= cut.left
-        if min(n_left, rows.size - n_left) < job.min_leaf:
-            return best
-    gain = _gain_of_cut(job, work, rows, node, buckets, cut.left)
-    return make_random_split(feature, window, span, cut, gain) if gain > best.gain else best
+    for index in range(n_usable):
+        member, feature, _, window, span = _noted(work, rows, index)
+        bits = cut_bits(key, position + member)
+        _note_cut(work, index, random_cut(job.codes, feature, window, span, bits, cut_may_fail(job, rows.size)))
+    n_valid = 0
+    for index in range(n_usable):
+        buckets, cut = _noted(work, rows, index)[2], _noted_cut(work, index)
+        if cut.turn:
+            turn_buckets(buckets, rows.size)
+        if cut.separates and _leaves_enough(job, rows, buckets, cut.left):
+            sums = offset(work.cut_sums, 4 * n_valid)
+            sums[0], sums[1], sums[2] = _sums_of_cut(job, work, rows, node, buckets, cut.left)
+            sums[3], n_valid = index, n_valid + 1
+    best_gain, best_index = NO_GAIN, 0
+    for valid in range(n_valid):
+        gain, index = _gain_of_sums(job, node, offset(work.cut_sums, 4 * valid)), work.cut_sums[4 * valid + 3]
+        best_gain, best_index = select(gain > best_gain, gain, best_gain), select(gain > best_gain, index, best_index)
+    if best_gain > best.gain:
+        _, feature, _, window, span = _noted(work, rows, best_index)
+        return make_random_split(feature, window, span, _noted_cut(work, best_index), best_gain)
+    return best
 
 
-_try_feature = either("random_cuts", _try_random_cut, _try_all_cuts)
+_try_features = either("random_cuts", _try_random_cuts, _try_all_cuts)
 
 
 @inline
 def best_split(job: Job, work: Workspace, rows: Rows, node: Totals, key: int) -> Split:
-    """Return the best split among the node's drawn features; of equal ones, the first drawn.
-
-    Several features are gathered before any is searched, so that their cache misses overlap and their bytes have left
-    the store buffer by the time that they are read as vectors.
-    """
+    """Return the best split among the node's drawn features; of equal ones, the first drawn."""
     entry, step = draw_for(job, key)
-    wanted = features_wanted(job, rows.size)
-    pitch = (rows.size + 2 * LANES - 1) & -LANES
+    wanted, pitch = features_wanted(job, rows.size), _pitch(rows)
+    room = MAX_GATHERED if MAX_GATHERED * pitch <= work.bucket_bytes else work.bucket_bytes // pitch
     best, position, found = no_split(), 0, False
     while keeps_drawing(job, position, wanted, found):
-        count = 0
-        while True:
-            work.gathered[count] = work.features[entry]
-            gather(job, work, rows, int64(work.features[entry]), offset(work.buckets, count * pitch))
-            entry = next_entry(job, entry, step)
-            count += 1
-            if count >= min(wanted - position, MAX_GATHERED) or (count + 1) * pitch > work.bucket_bytes:
-                break
+        count = max(min(wanted - position, room), 1)
         for member in range(count):
-            feature, buckets = int64(work.gathered[member]), offset(work.buckets, member * pitch)
-            window, span = focus(job, rows, feature, buckets)
-            if is_usable(span):
-                found = True
-                candidate = feature, window, span, cut_bits(key, position + member)
-                best = _try_feature(job, work, rows, node, buckets, candidate, best)
-        position += count
+            work.gathered[member] = work.features[entry]
+            entry = next_entry(job, entry, step)
+        gather(job, work, rows, count, pitch)
+        n_usable = _note_usable(job, work, rows, count)
+        best = _try_features(job, work, rows, node, key, position, n_usable, best)
+        position, found = position + count, found | (n_usable > 0)
     return best

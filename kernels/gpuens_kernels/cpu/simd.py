@@ -79,10 +79,34 @@ def _lanewise(operation: Callable[[Any, Any, Any, Any], Any]) -> Any:
 
 add = _lanewise(lambda builder, compare, a, b: builder.add(a, b))
 subtract = _lanewise(lambda builder, compare, a, b: builder.sub(a, b))
+multiply = _lanewise(lambda builder, compare, a, b: builder.mul(a, b))
 minimum = _lanewise(lambda builder, compare, a, b: builder.select(compare("<", a, b), a, b))
 maximum = _lanewise(lambda builder, compare, a, b: builder.select(compare(">", a, b), a, b))
 #: −1 in the lanes where a < b, else 0.
 less = _lanewise(lambda builder, compare, a, b: builder.sext(compare("<", a, b), a.type))
+
+
+bitwise_and = _lanewise(lambda builder, compare, a, b: builder.and_(a, b))
+
+
+@intrinsic
+def widen(_: Any, vector: Any, like: Any) -> Any:
+    """Convert unsigned lanes to the wider type of `like`."""
+    return like(vector, like), lambda c, builder, s, args: builder.zext(args[0], like.llvm)
+
+
+@intrinsic
+def lane_numbers(_: Any, like: Any) -> Any:
+    """Return 0, 1, 2, ... in the type of `like`."""
+    return like(like), lambda c, b, s, a: like.llvm(list(range(like.lanes)))
+
+
+@intrinsic
+def element(_: Any, vector: Any, lane: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, builder.extract_element(*args), vector.scalar, types.int64)
+
+    return types.int64(vector, types.int64), build
 
 
 def _reduction(name: str) -> Any:

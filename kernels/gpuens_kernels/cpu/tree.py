@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuens_kernels.cpu import classes, pairs
-from gpuens_kernels.cpu.compiler import kernel, pointers
+from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.cpu.partition import partition
 from gpuens_kernels.cpu.sample import start_tree
 from gpuens_kernels.cpu.search import best_split
@@ -75,7 +75,6 @@ def _grow_nodes(job: Job, work: Workspace, task: Task, budget: int) -> int:
     return budget
 
 
-@kernel
 def advance(job: Job, workspace: Workspace, task: Task) -> None:
     """Carry a task forward, returning soon enough for Ctrl-C, or when its stack needs to grow."""
     _advance(pointers(job), pointers(workspace), pointers(task))

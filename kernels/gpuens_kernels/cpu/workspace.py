@@ -6,14 +6,16 @@ import numpy as np
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import rows_per_tree
-from gpuens_kernels.pointers import I32s, I64s, Ints, U8s, U16s, U32s
+from gpuens_kernels.pointers import I16s, I32s, I64s, Ints, U8s, U32s
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 
 LANES = 32  # bytes in a vector; rows in a node that is ranked with no histogram
 MAX_GATHERED = 32  # features whose buckets are gathered in one go
+NOTE_WORDS = 10
 _GATHER_BYTES = 2**14  # unless one feature needs more, they stay within the first-level cache
 MAX_SORTED = 2**16  # rows in a node that is searched row by row
+SUMS = 3 * 256
 _CACHE_LINE = 64
 
 
@@ -26,10 +28,13 @@ class Workspace(NamedTuple):
     by_column: U8s
     features: I32s  # the tree's shuffled columns
     gathered: I32s  # the features whose buckets lie in `buckets`
+    notes: I64s  # [MAX_GATHERED, NOTE_WORDS]  what a search has found out about each
+    cut_sums: I64s  # [MAX_GATHERED, 4]  three sums of each random cut, and its note
     bucket_bytes: int
     buckets: U8s
     ranked: U32s  # a node's rows in bucket order, each as bucket << 24 | index
-    keys: U16s  # scratch for ranking
+    keys: I16s  # scratch for ranking
+    masks: Ints  # [16, 4, 2]  entry m keeps the pairs whose bit is set in m
     cells: Ints  # [256, 2]  a histogram; zero between uses
     counts: U32s  # [256]  rows in each bucket; zero between uses
     seen: U8s  # [256]  marks occupied buckets; zero between uses
@@ -58,9 +63,11 @@ def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
 
 
 def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Workspace:
-    capacity = rows_per_tree(job) + 1  # the sampler writes one entry ahead
+    capacity = rows_per_tree(job) + 4  # loops over rows may run a few entries ahead
     bucket_bytes = max(capacity + 2 * LANES, _GATHER_BYTES)
     n_runs = job.n_classes + 1
+    masks = _aligned_zeros(16 * 8, pair_type)
+    masks[:] = -(np.arange(16)[:, None] >> np.arange(4).repeat(2) & 1).ravel()
     return Workspace(
         capacity=capacity,
         # The second half also holds the bootstrap's counts, which are spent before the root is split.
@@ -69,15 +76,18 @@ def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Work
         by_column=by_column,
         features=_aligned_zeros(job.n_varying, np.int32),
         gathered=_aligned_zeros(MAX_GATHERED, np.int32),
+        notes=_aligned_zeros(MAX_GATHERED * NOTE_WORDS, np.int64),
+        cut_sums=_aligned_zeros(MAX_GATHERED * 4, np.int64),
         bucket_bytes=bucket_bytes,
         buckets=_aligned_zeros(bucket_bytes, np.uint8),
         ranked=_aligned_zeros(MAX_SORTED if job.many_classes else LANES, np.uint32),
         keys=_aligned_zeros(2 * LANES, np.int16),
+        masks=masks,
         cells=_aligned_zeros(512, pair_type),
         counts=_aligned_zeros(256, np.uint32),
         seen=_aligned_zeros(256, np.uint8),
         occupied=_aligned_zeros(256 + 8, np.uint8),
-        sums=_aligned_zeros(3 * 256, np.int64),
+        sums=_aligned_zeros(SUMS, np.int64),
         n_runs=_aligned_zeros(1, np.int64),
         run_ends=_aligned_zeros(n_runs, np.uint32),
         run_weights=_aligned_zeros(n_runs, np.int64),

@@ -1,4 +1,4 @@
-"""The gain of one given cut, with no histogram of its own. CPU counterpart: `gain_of_cut` in cpu/pairs.py, classes.py."""
+"""The gain of one given cut, with no histogram of its own. CPU counterpart: `sums_of_cut`."""
 
 from typing import NamedTuple
 

@@ -16,7 +16,7 @@ from numba import int32
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s
-from gpuens_kernels.rules.bits import bit_length, select
+from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, knots_per_column, segment_mask, value_of
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.random import fraction
@@ -169,14 +169,19 @@ def random_cut(codes: Codes, feature: int, window: Window, span: Span, bits: int
     """
     low, high = _position(codes, feature, window, span.lowest), _position(codes, feature, window, span.highest)
     point = low + fraction(bits) * (high - low)
-    bucket, choices = int32(span.lowest), int32(span.highest - span.lowest)
-    while choices > 1:
-        half = int32(choices >> 1)
-        bucket = select(_position(codes, feature, window, bucket + half) <= point, int32(bucket + half), bucket)
-        choices = int32(choices - half)
+    bucket = 0
+    for level in range(4):  # a four-way search of fixed length: few loads wait for each other, and no branch does
+        step, passed = 64 >> 2 * level, 0
+        for part in range(1, 4):
+            probe = bucket + part * step
+            passed += (
+                _position(codes, feature, window, min(probe, span.highest) if is_zoomed(window) else probe) <= point
+            )
+        bucket += passed * step
+    bucket = max(min(bucket, span.highest - 1), span.lowest)
     several = span.lowest < span.highest
     turn = bits & 1 if span.missing and (several or may_fail) else 0
-    return RandomCut(bucket + turn, turn, point, several or turn == 0)
+    return RandomCut(int32(bucket + turn), turn, point, several or turn == 0)
 
 
 @inline
@@ -199,7 +204,8 @@ def goes_left(codes: Codes, split: Split, row: int, coarse: int) -> bool:
     code = coarse << 8
     if split.last_left & 255 != 255:
         code += codes.fine[split.feature * codes.n_rows + row]
-    return (code <= split.last_left) | ((coarse == MISSING) & (split.missing == MISSING_LEFT))
+    turn = 256 if split.missing == MISSING_LEFT else 0
+    return (code + turn) & 0xFFFF <= split.last_left + turn
 
 
 @inline

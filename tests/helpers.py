@@ -1,0 +1,79 @@
+"""Data and estimators that several test files use."""
+
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+
+import gpuens
+from gpuens_kernels.cuda import runtime
+
+RF, ET = "RandomForest", "ExtraTrees"
+ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in ("Classifier", "Regressor")]
+both_families = pytest.mark.parametrize("family", [RF, ET])
+#: With both families, these (classes, criterion) pairs reach every variant of every kernel.
+KINDS = [(0, "squared_error"), (2, "gini"), (2, "entropy"), (5, "gini"), (5, "entropy")]
+#: Every tree sees every row and column, and grows without limit.
+FULL = {"max_depth": None, "max_features": None, "bootstrap": False}
+
+
+@cache
+def has_real_gpu():
+    try:
+        runtime.start(None)
+    except runtime.CudaUnavailable:
+        return False
+    return True
+
+
+def forest(family, n_classes, **params):
+    task = "Classifier" if n_classes else "Regressor"
+    return getattr(gpuens, family + task)(**{"n_estimators": 15, "random_state": 0, **params})
+
+
+def regressor(family, **params):
+    return forest(family, 0, **params)
+
+
+def classifier(family, **params):
+    return forest(family, 2, **params)
+
+
+def outputs(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+def rmse(a, b):
+    return float(np.sqrt(np.mean((np.asarray(a, dtype=float) - b) ** 2)))
+
+
+def messy_table(rng, n_rows, n_columns, n_classes):
+    """Return columns of every kind that binning treats differently, and a noisy target of the first few."""
+    makers = [
+        lambda: rng.normal(size=n_rows),
+        lambda: rng.integers(0, 4, n_rows),
+        lambda: np.where(rng.random(n_rows) < 0.2, np.nan, rng.normal(size=n_rows)),
+        lambda: rng.lognormal(0, 4, n_rows) * (rng.random(n_rows) < 0.6),
+        lambda: np.where(rng.random(n_rows) < 0.3, np.nan, rng.integers(0, 2, n_rows)),
+        lambda: np.full(n_rows, 7.0),
+        lambda: 1.7e18 + 256 * rng.integers(0, 900, n_rows),
+    ]
+    X = np.column_stack([makers[column % len(makers)]() for column in range(n_columns)]).astype(float)
+    y = np.tanh(np.nan_to_num(X[:, :3], nan=1)).sum(axis=1) + 3 * X[:, 0] + rng.normal(0, 0.5, n_rows)
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def start_python(code, *args, **options):
+    head = f"import sys, numpy as np\nsys.path[:0] = {sys.path!r}\nimport gpuens\n"
+    return subprocess.Popen([sys.executable, "-c", head + code, *args], stdout=subprocess.PIPE, text=True, **options)
+
+
+def exit_code(child, seconds):
+    with child:
+        try:
+            return child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            return "still running"

@@ -1,0 +1,103 @@
+"""Check a finished tree against exhaustive search on the raw values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+
+def goes_left(node, X):
+    column, missing_left = divmod(int(node["feature"]), 2)
+    return np.where(np.isnan(X[:, column]), bool(missing_left), X[:, column] <= node["value"])
+
+
+def visit(tree, X, rows):
+    """Yield each node with its depth and the rows that its thresholds send to it."""
+    stack = [(0, 0, rows)]
+    while stack:
+        slot, depth, rows = stack.pop()
+        yield tree[slot], depth, rows
+        if tree[slot]["feature"] >= 0:
+            left, child = goes_left(tree[slot], X[rows]), int(tree[slot]["child"])
+            stack += [(child + 1, depth + 1, rows[~left]), (child, depth + 1, rows[left])]
+
+
+def leaf_output(tree, node, n_classes):
+    """Return a leaf's mean target, or its share of each class."""
+    if n_classes <= 2:
+        return np.array([1 - node["value"], node["value"]] if n_classes else [node["value"]])
+    shares, first = np.zeros(n_classes), int(node["child"])
+    for part in tree[first : first + int(node["value"])] if first else [node]:
+        shares[~part["feature"]] += part["value"]
+    return shares
+
+
+def predict(trees, X, n_classes):
+    total = np.zeros((len(X), max(n_classes, 1)))
+    for tree in trees:
+        for node, _, rows in visit(tree, X, np.arange(len(X))):
+            if node["feature"] < 0:
+                total[rows] += leaf_output(tree, node, n_classes)
+    return (total if n_classes else total[:, 0]) / len(trees)
+
+
+@dataclass
+class Problem:
+    """What one tree was asked to fit."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+    criterion: str
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+
+    def mean(self, rows):
+        targets = np.eye(self.n_classes)[self.y[rows]] if self.n_classes else self.y[rows, None]
+        return np.average(targets, axis=0, weights=self.weights[rows])
+
+    def loss(self, rows):
+        """Return weight × impurity."""
+        weights, mean = self.weights[rows], self.mean(rows)
+        if self.criterion == "squared_error":
+            return weights @ (self.y[rows] - mean) ** 2
+        shares = mean[mean > 0]
+        return weights.sum() * (1 - shares @ shares if self.criterion == "gini" else -shares @ np.log(shares))
+
+    def partitions(self, rows, columns):
+        """Yield every allowed way to send rows left."""
+        for values in self.X[rows][:, columns].T:
+            for cut in np.unique(values[~np.isnan(values)]):
+                for left in values <= cut, (values <= cut) | np.isnan(values):
+                    if min(left.sum(), (~left).sum()) >= self.min_samples_leaf:
+                        yield left
+
+    def must_stop(self, rows, depth):
+        return depth == self.max_depth or len(rows) < self.min_samples_split or len(set(self.y[rows])) == 1
+
+    def check(self, tree, search):
+        """Assert that a tree is right, and return the loss that each column removes.
+
+        Each split must be the best of "all" columns or of its "own" column, or with None merely a legal one.
+        """
+        removed = np.zeros(self.X.shape[1])
+        for node, depth, rows in visit(tree, self.X, np.flatnonzero(self.weights)):
+            if node["feature"] < 0:
+                assert_allclose(leaf_output(tree, node, self.n_classes), self.mean(rows), rtol=1e-9, atol=1e-9)
+                if search == "all" and not self.must_stop(rows, depth):
+                    assert not list(self.partitions(rows, slice(None))), "a leaf could be split"
+                continue
+            left, column = goes_left(node, self.X[rows]), node["feature"] // 2
+            assert not self.must_stop(rows, depth)
+            assert min(left.sum(), (~left).sum()) >= self.min_samples_leaf
+            if not np.isnan(self.X[rows, column]).any():
+                assert node["feature"] % 2 == (left.sum() > (~left).sum()), "unseen NaN must follow the larger child"
+            loss = self.loss(rows[left]) + self.loss(rows[~left])
+            if search:
+                candidates = self.partitions(rows, slice(None) if search == "all" else [column])
+                best = min(self.loss(rows[side]) + self.loss(rows[~side]) for side in candidates)
+                assert loss <= best + 1e-8 * self.loss(rows), "a better split exists"
+            removed[column] += self.loss(rows) - loss
+        return removed

@@ -1,0 +1,70 @@
+"""The host's work grows with depth alone, and the kernels build cleanly for every GPU generation."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+
+from gpuens_kernels.cuda import compiler, runtime
+from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
+from gpuens_kernels.cuda.signature import KERNELS
+from tests.emulator import emulated_gpu
+from tests.helpers import ET, KINDS, RF, forest, messy_table
+
+ONE_BATCH = Limits(tiled_rows=2, subtree_rows=2)  # every level is a full one
+LAUNCHES_PER_LEVEL = 11
+
+
+def counters(n_rows, limits=ONE_BATCH, **params):
+    X, y = messy_table(np.random.default_rng(0), n_rows, 3, 0)
+    with emulated_gpu() as gpu, forced_limits(limits):
+        forest(RF, 0, device="cuda", **params).fit(X, y)
+    return gpu
+
+
+def test_launches_and_waits_do_not_grow_with_trees_or_nodes():
+    small = counters(300, n_estimators=1, max_depth=3)
+    for large in counters(300, n_estimators=30, max_depth=3), counters(9000, n_estimators=1, max_depth=3):
+        assert (large.launches, large.syncs) == (small.launches, small.syncs)
+        assert large.instructions["add_histograms"] > 2 * small.instructions["add_histograms"]
+
+
+def test_a_level_takes_a_few_launches_and_four_levels_take_one_look():
+    shallow, deep = (counters(1000, n_estimators=2, max_depth=depth) for depth in (3, 7))
+    assert 0 < deep.launches - shallow.launches <= 4 * LAUNCHES_PER_LEVEL + 2
+    assert deep.syncs - shallow.syncs == 2
+
+
+def test_small_trees_are_finished_by_one_launch():
+    gpu = counters(300, Limits(), n_estimators=20)
+    assert (gpu.launches_of["finish_subtrees"], gpu.launches_of["split_nodes"]) == (1, 0)
+
+
+def test_memory_follows_the_batch_and_not_the_forest():
+    few, many = (counters(3000, Limits(batch_rows=6000), n_estimators=count, max_depth=2) for count in (2, 12))
+    assert many.peak_bytes < 1.1 * few.peak_bytes
+
+
+@cache
+def all_variants():
+    """Return every (kernel, argument types) pair that some fit or prediction launches."""
+    with emulated_gpu() as gpu, forced_limits(SMALL_LIMITS):
+        for family, dtype in (RF, np.float32), (ET, np.float64):
+            for n_classes, criterion in KINDS:
+                X, y = messy_table(np.random.default_rng(0), 250, 2, n_classes)
+                model = forest(family, n_classes, n_estimators=1, criterion=criterion, bootstrap=False, device="cuda")
+                model.fit(X.astype(dtype), y).predict(gpu.cupy.asarray(X.astype(dtype)))
+        return list(runtime.start(None)._functions)
+
+
+@pytest.mark.parametrize("capability", [75, 80, 90, 120])
+def test_every_kernel_builds_without_spills_or_fused_arithmetic(capability):
+    assert {kernel for kernel, _ in all_variants()} == set(KERNELS)
+    for kernel, variant in all_variants():
+        path = compiler.build(kernel, variant, capability)
+        log, ptx = path.with_suffix(".log").read_text(), path.with_suffix(".ptx").read_text()
+        assert f"for 'sm_{capability}'" in log
+        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (kernel.name, log)
+        assert int(re.search(r"Used (\d+) registers", log)[1]) * kernel.threads <= 65536
+        assert not re.search(r"\b(fma\.|mad\.rn|(add|sub|mul)\.f64|\S*\.approx|\S*\.ftz)", ptx), kernel.name
