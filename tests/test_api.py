@@ -90,6 +90,7 @@ def test_weights_that_sum_to_one_still_give_full_bootstraps():
         [1.0, 2.0, 4.0],
         [True, False],
         [40, 7],
+        np.array([2, 9], object),
         ["one"],
     ],
     ids=str,

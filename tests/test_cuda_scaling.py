@@ -26,7 +26,8 @@ def counters(n_rows, limits=ONE_BATCH, **params):
 def test_launches_and_waits_do_not_grow_with_trees_or_nodes():
     small = counters(300, n_estimators=1, max_depth=3)
     for large in counters(300, n_estimators=30, max_depth=3), counters(9000, n_estimators=1, max_depth=3):
-        assert (large.launches, large.syncs) == (small.launches, small.syncs)
+        assert large.syncs == small.syncs
+        assert abs(large.launches - small.launches) <= 2  # one may have no node small enough for a subtree
         assert large.instructions["add_histograms"] > 2 * small.instructions["add_histograms"]
 
 

@@ -22,7 +22,7 @@ def check_forest(family, X, y, weights, n_classes, criterion, search, limits, **
         if model.bootstrap:
             counts[kept] = bootstrap_counts(0, index, len(kept), model.max_samples or len(kept))
         removed = trees.Problem(X, y, weights * counts, n_classes, criterion, **limits).check(tree, search)
-        shares.append(removed / removed.sum())
+        shares += [removed / removed.sum()] if removed.any() else []
     assert_allclose(model.feature_importances_, np.mean(shares, axis=0), atol=1e-7)
     probes = np.r_[X, np.where(np.arange(X.size).reshape(X.shape) % 3, X[::-1], np.nan)]
     assert_allclose(outputs(model, probes), trees.predict(model._forest.trees, probes, n_classes), atol=1e-12)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from gpuens.data.arrays import to_host
@@ -27,7 +26,8 @@ def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool) ->
     """Validate and encode the targets and weights of `n_rows` rows."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=None if classify else np.float64)
+    dtype = None if classify else np.float64
+    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y {len(y)}.")
@@ -46,14 +46,20 @@ def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool) ->
 
 def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted labels, and each row's position among them."""
-    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y) // 2:  # the usual case needs no sort
+    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y):  # the usual case needs no sort
         present = np.bincount(y) > 0
         return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present, dtype=np.int32) - 1)[y]
     try:
-        check_classification_targets(y)
         classes = np.unique(y)
+        missing = any(label is None or label != label for label in classes)
     except TypeError as error:
         raise ValueError("The labels in y cannot be sorted: some are missing, or they mix text and numbers.") from error
+    if missing:
+        raise ValueError("Input y contains NaN or another missing label.")
+    for label in classes:
+        if isinstance(label, float | np.floating) and not float(label).is_integer():
+            found = "infinity" if np.isinf(label) else label
+            raise ValueError(f"Unknown label type: continuous. y contains {found}; for such targets use a regressor.")
     return classes, np.searchsorted(classes, y).astype(np.int32)
 
 

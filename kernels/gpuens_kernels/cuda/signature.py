@@ -66,27 +66,30 @@ def _fields(owner: Any) -> dict[str, Any]:
 def bind(kernel: Kernel, args: Sequence[Any], array_type: type, device: int) -> tuple[Variant, tuple[Any, ...]]:
     """Return the variant that `args` select, and their flat values. Raise TypeError unless they fit the kernel."""
     values: list[Any] = []
+    return tuple(_bind(kernel.name, kernel.parameters, args, array_type, device, values)), tuple(values)
 
-    def visit(fields: dict[str, Any], given: Sequence[Any]) -> Iterator[Any]:
-        if len(given) != len(fields):
-            raise TypeError(f"{kernel.name} takes {', '.join(fields)}; got {len(given)} arguments")
-        for (name, hint), value in zip(fields.items(), given, strict=True):
-            optional, kind, scalar, dtypes = _meaning(hint)
-            if value is None and optional:
-                values.append(None)  # a null pointer, which the kernel never reads
-                yield None
-            elif isinstance(value, array_type) and _is_plain(value, dtypes, device):
-                values.append(value)
-                yield value.dtype
-            elif scalar and isinstance(value, scalar):
-                values.append(scalar[1](value))
-                yield scalar[1]
-            elif type(value) is kind:
-                yield kind, tuple(visit(_fields(kind), value))
-            else:
-                raise TypeError(f"{kernel.name}: {name} must be {hint}, contiguous and on GPU {device} if an array")
 
-    return tuple(visit(kernel.parameters, args)), tuple(values)
+def _bind(
+    owner: str, fields: dict[str, Any], given: Sequence[Any], array_type: Any, device: int, values: list[Any]
+) -> Iterator[Any]:
+    """Yield each argument's type, and append it, or a record's fields, to `values`."""
+    if len(given) != len(fields):
+        raise TypeError(f"{owner} takes {', '.join(fields)}; got {len(given)} arguments")
+    for (name, hint), value in zip(fields.items(), given, strict=True):
+        optional, kind, scalar, dtypes = _meaning(hint)
+        if value is None and optional:
+            values.append(None)  # a null pointer, which the kernel never reads
+            yield None
+        elif scalar and isinstance(value, scalar):
+            values.append(scalar[1](value))
+            yield scalar[1]
+        elif isinstance(value, array_type) and _is_plain(value, dtypes, device):
+            values.append(value)
+            yield value.dtype
+        elif isinstance(value, tuple) and isinstance(kind, type) and isinstance(value, kind):
+            yield kind, tuple(_bind(f"{owner}: {name}", _fields(kind), value, array_type, device, values))
+        else:
+            raise TypeError(f"{owner}: {name} must be {hint}, contiguous and on GPU {device} if an array")
 
 
 def _is_plain(array: Any, dtypes: tuple[type, ...], device: int) -> bool:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint bench gpu-report
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python -m bench.demo
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest -n auto --maxprocesses 4
+
+lint: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m bench.peers $(ARGS)
+
+# Installs nothing: it uses the packages that $(PYTHON) already has.
+gpu-report:
+	PYTHONPATH=kernels:$$PYTHONPATH $(PYTHON) -m bench.gpu_report $(ARGS)
+
+# The demo takes the CUDA extra that suits the driver, if there is one.
+CUDA_MAJOR = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/\1/p')
+EXTRAS_demo = $(if $(CUDA_MAJOR),[cuda$(CUDA_MAJOR)])
+EXTRAS_test = [test,lint$(if $(filter 13,$(CUDA_MAJOR)),$(COMMA)cuda13)]
+EXTRAS_bench = [bench$(if $(CUDA_MAJOR),$(COMMA)cuda$(CUDA_MAJOR))]
+COMMA = ,
+
+.PRECIOUS: .venv-%/ready
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
+	touch $@

@@ -1,0 +1,171 @@
+"""The steps of bench/gpu_report.py. `--rehearsal` runs one at a tiny size on the emulator."""
+
+import argparse
+import importlib.util
+import platform
+import shutil
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import distributions
+from itertools import product
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import joblib
+import sklearn.ensemble
+
+import gpuens
+from bench.tables import FAMILIES, TASKS, estimator_name, generated
+from bench.timing import seconds
+from gpuens.check import check_gpu, same_model
+from gpuens_kernels.cuda import runtime
+from gpuens_kernels.cuda.backend import CudaBackend
+from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
+
+_PACKAGES = ("cupy", "cuda-", "numba", "numpy", "nvidia-", "scikit-learn", "xgboost", "cuml")
+_SWEEP = {
+    "subtree_bytes": [16 * 1024, 64 * 1024, 110 * 1024],
+    "subtree_warps": [2, 8],
+    "tiny_rows": [16, 48],
+    "tiled_rows": [4096, 2**17],
+    "slab_rows": [2048, 32768],
+    "tile_rows": [256, 4096],
+    "levels_per_wait": [2, 16],
+    "batch_rows": [2**23, 2**27],
+}
+
+
+class Size(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_trees: int
+    repeats: int
+
+
+FULL, TINY = Size(1_000_000, 28, 100, 3), Size(120, 4, 2, 1)
+
+
+def _best_time(action: Callable[[], object], size: Size) -> float:
+    """The first call, which may compile, is not counted."""
+    return min([seconds(action) for _ in range(1 + size.repeats)][1:])
+
+
+def _headline(size: Size, **params: Any) -> Callable[[], Any]:
+    """Return the fit that the speed target names: a random forest on two classes."""
+    model = gpuens.RandomForestClassifier(size.n_trees, **{"random_state": 0, "device": "cuda", **params})
+    return partial(model.fit, *generated(size.n_rows, size.n_columns, 2))
+
+
+def versions(size: Size) -> None:
+    print(f"gpuens {gpuens.__version__}, Python {platform.python_version()}, {joblib.cpu_count()} CPU cores")
+    print(*sorted({f"{d.name} {d.version}" for d in distributions() if d.name.startswith(_PACKAGES)}), sep="\n")
+    if shutil.which("nvidia-smi"):
+        subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv"], check=False)
+    gpu = runtime.start(None)
+    print(f"sm_{gpu.capability}, {gpu.n_processors} multiprocessors, {gpu.shared_bytes} bytes of shared memory a block")
+
+
+def check(size: Size) -> None:
+    assert check_gpu("cuda", min(size.n_rows, 3000)) == 0
+
+
+def fits(size: Size) -> None:
+    print(f"{size.n_trees} fully grown trees on {size.n_rows:,} x {size.n_columns}. The first row's target is 0.25 s.")
+    for (task, n_classes), family in product(TASKS.items(), FAMILIES):
+        X, y = generated(size.n_rows, size.n_columns, n_classes)
+        model = getattr(gpuens, estimator_name(family, n_classes))(size.n_trees, random_state=0, device="cuda")
+        fit = _best_time(partial(model.fit, X, y), size._replace(repeats=min(size.repeats, 3 if n_classes == 2 else 1)))
+        predict = _best_time(partial(model.predict, X), size._replace(repeats=1))
+        n_nodes = sum(map(len, model._forest.trees))
+        print(f"{family:12} {task:10} fit {fit:.3f} s, predict {predict:.3f} s, {n_nodes:,} nodes")
+
+
+def kernels(size: Size) -> None:
+    """Wait after every launch, to charge each kernel its own time."""
+    fit, spent, calls = _headline(size), Counter[str](), Counter[str]()
+    on_gpu = fit()
+    wait = runtime.library().cuda.get_current_stream().synchronize
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(owner: Any, *args: Any, **options: Any) -> Any:
+            name = args[0].name if function.__name__ == "launch" else f"all of {function.__name__}"
+            wait()
+            start = time.perf_counter()
+            result = function(owner, *args, **options)
+            wait()
+            spent[name] += time.perf_counter() - start  # type: ignore[assignment]
+            calls[name] += 1
+            return result
+
+        return call
+
+    operations = {"bin": timed(CudaBackend.bin), "grow": timed(CudaBackend.grow)}
+    with patch.object(runtime.Gpu, "launch", timed(runtime.Gpu.launch)), patch.multiple(CudaBackend, **operations):
+        print(f"{'the whole fit':20} {1000 * seconds(fit):9.1f} ms")
+    for name, total in spent.most_common():
+        print(f"{name:20} {1000 * total:9.1f} ms in {calls[name]} calls")
+    assert same_model(on_gpu, _headline(size, device="cpu")()), "the CPU's model differs"
+    print("The CPU grows the same forest.")
+
+
+def sanitize(size: Size) -> None:
+    """Launch every kernel, at a size that a sanitizer can follow."""
+    cases = zip(("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesClassifier"), (0, 10, 2), strict=True)
+    for (name, n_classes), limits in product(cases, (SMALL_LIMITS, Limits())):
+        X, y = generated(min(size.n_rows, 500), 4, n_classes)
+        with forced_limits(limits):
+            getattr(gpuens, name)(1, device="cuda").fit(X, y).predict(runtime.library().asarray(X))
+    print("Every fit ended.")
+
+
+def peers(size: Size) -> None:
+    ours, (X, y) = _best_time(_headline(size), size), generated(size.n_rows, size.n_columns, 2)
+    print(f"gpuens: {ours:.3f} s for {size.n_trees} trees. The target is 100 times scikit-learn on 16 cores.")
+    n_trees = min(joblib.cpu_count(), size.n_trees)  # one tree a core: the whole forest would take minutes
+    took = seconds(partial(sklearn.ensemble.RandomForestClassifier(n_trees, n_jobs=-1).fit, X, y))
+    print(
+        f"scikit-learn: {took:.3f} s for {n_trees} trees; per tree, {took / n_trees * size.n_trees / ours:.1f} times ours"
+    )
+    if importlib.util.find_spec("cuml"):
+        model = importlib.import_module("cuml.ensemble").RandomForestClassifier(
+            n_estimators=size.n_trees, max_depth=None
+        )
+        took = _best_time(partial(model.fit, X, y), size._replace(repeats=1))
+        print(f"cuML: {took:.3f} s, {took / ours:.1f} times ours")
+
+
+def sweep(size: Size) -> None:
+    fit = _headline(size)
+    print(f"{'defaults':24} {_best_time(fit, size):.3f} s")
+    for name, values in _SWEEP.items():
+        for value in values:
+            with forced_limits(replace(Limits(), **{name: value})):
+                print(f"{f'{name}={value}':24} {_best_time(fit, size._replace(repeats=1)):.3f} s")
+
+
+def crossover(size: Size) -> None:
+    for divisor in 1000, 300, 100, 30, 10:
+        smaller = size._replace(n_rows=max(size.n_rows // divisor, 10), repeats=1)
+        cpu, cuda = (_best_time(_headline(smaller, device=device), smaller) for device in ("cpu", "cuda"))
+        print(f"{smaller.n_rows:7,} rows: cpu {cpu:.4f} s, cuda {cuda:.4f} s")
+
+
+STEPS = {step.__name__: step for step in (versions, check, fits, kernels, sanitize, peers, sweep, crossover)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=STEPS)
+    parser.add_argument("--rehearsal", action="store_true")
+    options = parser.parse_args()
+    with importlib.import_module("tests.emulator").emulated_gpu() if options.rehearsal else nullcontext():
+        STEPS[options.step](TINY if options.rehearsal else FULL)
+
+
+if __name__ == "__main__":
+    main()
