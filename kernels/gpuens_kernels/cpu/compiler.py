@@ -5,7 +5,9 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuens_kernels.jit import source_digest
@@ -59,3 +61,20 @@ def words_at(_: Any, address: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
 
     return types.CPointer(types.int64)(types.int64), build
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Start to fetch pointer[index] into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        read_data_into_all_levels = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, *read_data_into_all_levels],
+        )
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.int64), build

@@ -7,14 +7,14 @@ from gpuens_kernels.cpu.buckets import allowed_cuts, list_seen, sum_left
 from gpuens_kernels.cpu.ranking import cut_after, keep_best, rank_few, ranked_row
 from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import I64s, U8s
+from gpuens_kernels.pointers import I64s, Ints, U8s
 from gpuens_kernels.rules.bits import select
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, turned_range
 from gpuens_kernels.rules.gain import Totals, pair_gain, pair_totals, scale_for
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.nodes import write_mean_leaf
 
-_FULL_HISTOGRAM_ROWS = 1024  # from here on, finding the occupied buckets afterwards is cheaper than marking them
+_DENSE_ROWS = 4  # with this many rows for each bucket of the span, it pays to visit them all
 
 
 @inline
@@ -56,23 +56,34 @@ def _best_of_ranked(job: Job, work: Workspace, rows: Rows, node: Totals) -> Cut:
 
 
 @inline
-def _add_row(work: Workspace, rows: Rows, i: int, bucket: int) -> None:
-    simd.store(work.cells, 2 * bucket, simd.add(simd.load(work.cells, 2 * bucket, 2), simd.load(rows.pairs, 2 * i, 2)))
+def _add_pair(cells: Ints, cell: int, pairs: Ints, i: int) -> None:
+    simd.store(cells, 2 * cell, simd.add(simd.load(cells, 2 * cell, 2), simd.load(pairs, 2 * i, 2)))
 
 
 @inline
-def _fill_histogram(work: Workspace, rows: Rows, buckets: U8s, lowest: int, highest: int) -> int:
-    """Fill `work.cells` and `work.occupied`, and return the number of occupied buckets."""
-    if rows.size < _FULL_HISTOGRAM_ROWS:
-        for i in range(rows.size):
-            bucket = int64(buckets[i])
-            _add_row(work, rows, i, bucket)
-            work.seen[bucket] = 1
-        return list_seen(work)
+def _fill_sparse(work: Workspace, rows: Rows, buckets: U8s) -> int:
+    """Fill `work.cells` and `work.occupied`, touching only occupied buckets. Return their number."""
     for i in range(rows.size):
-        _add_row(work, rows, i, int64(buckets[i]))
+        bucket = int64(buckets[i])
+        _add_pair(work.cells, bucket, rows.pairs, i)
+        work.seen[bucket] = 1
+    return list_seen(work)
+
+
+@inline
+def _fill_dense(work: Workspace, rows: Rows, buckets: U8s, lowest: int, highest: int) -> int:
+    """Do the same through four copies of each cell, so that rows of one bucket do not wait for each other."""
+    whole = rows.size & -4
+    for i in range(0, whole, 4):
+        for copy in range(4):
+            _add_pair(work.copies, 4 * int64(buckets[i + copy]) + copy, rows.pairs, i + copy)
+    for i in range(whole, rows.size):
+        _add_pair(work.copies, 4 * int64(buckets[i]), rows.pairs, i)
     count = 0
     for bucket in range(lowest, highest + 1):
+        for copy in range(4):
+            _add_pair(work.cells, bucket, work.copies, 4 * bucket + copy)
+        simd.store(work.copies, 8 * bucket, simd.splat(simd.load(work.copies, 0, 8), 0))
         work.occupied[count] = bucket
         count += work.cells[2 * bucket] != 0
     return count
@@ -98,12 +109,13 @@ def _best_of_histogram(work: Workspace, node: Totals, n_occupied: int, first: in
 @inline
 def best_cut(job: Job, work: Workspace, rows: Rows, node: Totals, buckets: U8s, span: Span, turn: int) -> Cut:
     """Return the best cut between turned buckets; of equal ones, the first."""
-    if rows.size <= LANES:
+    lowest, highest = turned_range(span, turn)
+    dense = rows.size >= _DENSE_ROWS * (highest - lowest + 2)
+    if rows.size <= LANES and not dense:
         rank_few(work, buckets, rows.size)
         return _best_of_ranked(job, work, rows, node)
-    lowest, highest = turned_range(span, turn)
     first, last = allowed_cuts(job, work, buckets, rows.size)
-    n_occupied = _fill_histogram(work, rows, buckets, lowest, highest)
+    n_occupied = _fill_dense(work, rows, buckets, lowest, highest) if dense else _fill_sparse(work, rows, buckets)
     return _best_of_histogram(work, node, n_occupied, first, min(last, highest - 1))
 
 

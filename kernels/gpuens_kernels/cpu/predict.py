@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float64
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
+from gpuens_kernels.cpu.compiler import compiled, pointers, prefetch, words_at
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
@@ -37,19 +37,20 @@ def predict_sums(trees: Trees, n_outputs: int, X: np.ndarray, n_threads: int) ->
 
 @inline
 def _add_tree(nodes: I64s, X: Floats, n_columns: int, size: int, sums: F64s, n_outputs: int, scratch: I64s) -> None:
-    """Move every row that is still on a split one level down, until none is."""
-    slots, active = scratch, offset(scratch, _BLOCK)
+    """Move every row that is still on a split one level down, until none is. A row's next node is fetched meanwhile."""
+    slots, active = scratch, offset(scratch, _BLOCK)  # an active entry is slot << 8 | row
     for row in range(size):
-        slots[row], active[row] = 0, row
-    n_active = size if read_node(nodes, 0)[1] >= 0 else 0
+        active[row] = row
+    n_active = size
     while n_active:
         kept = 0
         for i in range(n_active):
-            row = active[i]
-            threshold, feature, child = read_node(nodes, slots[row])
-            slot = next_node(float64(X[row * n_columns + column_of(feature)]), threshold, feature, child)
-            slots[row], active[kept] = slot, row
-            kept += read_node(nodes, slot)[1] >= 0
+            slot, row = active[i] >> 8, active[i] & 255
+            threshold, feature, child = read_node(nodes, slot)
+            following = next_node(float64(X[row * n_columns + max(column_of(feature), 0)]), threshold, feature, child)
+            prefetch(nodes, 2 * child)
+            slots[row], active[kept] = slot, following << 8 | row
+            kept += feature >= 0
         n_active = kept
     for row in range(size):
         add_leaf(nodes, slots[row], offset(sums, row * n_outputs))

@@ -36,6 +36,7 @@ class Workspace(NamedTuple):
     keys: I16s  # scratch for ranking
     masks: Ints  # [16, 4, 2]  entry m keeps the pairs whose bit is set in m
     cells: Ints  # [256, 2]  a histogram; zero between uses
+    copies: Ints  # [256, 4, 2]  four partial ones; zero between uses
     counts: U32s  # [256]  rows in each bucket; zero between uses
     seen: U8s  # [256]  marks occupied buckets; zero between uses
     occupied: U8s  # their list
@@ -84,6 +85,7 @@ def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Work
         keys=_aligned_zeros(2 * LANES, np.int16),
         masks=masks,
         cells=_aligned_zeros(512, pair_type),
+        copies=_aligned_zeros(4 * 512, pair_type),
         counts=_aligned_zeros(256, np.uint32),
         seen=_aligned_zeros(256, np.uint8),
         occupied=_aligned_zeros(256 + 8, np.uint8),
