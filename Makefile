@@ -21,7 +21,7 @@ gpu-report:
 	PYTHONPATH=kernels:$$PYTHONPATH $(PYTHON) -m bench.gpu_report $(ARGS)
 
 # The demo takes the CUDA extra that suits the driver, if there is one.
-CUDA_MAJOR = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/\1/p')
+CUDA_MAJOR = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [UMD ]*Version: \(1[23]\).*/\1/p')
 EXTRAS_demo = $(if $(CUDA_MAJOR),[cuda$(CUDA_MAJOR)])
 EXTRAS_test = [test,lint$(if $(filter 13,$(CUDA_MAJOR)),$(COMMA)cuda13)]
 EXTRAS_bench = [bench$(if $(CUDA_MAJOR),$(COMMA)cuda$(CUDA_MAJOR))]

@@ -89,7 +89,7 @@ def kernels(size: Size) -> None:
     """Wait after every launch, to charge each kernel its own time."""
     fit, spent, calls = _headline(size), Counter[str](), Counter[str]()
     on_gpu = fit()
-    wait = runtime.library().cuda.get_current_stream().synchronize
+    wait = runtime.start(None).wait
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(owner: Any, *args: Any, **options: Any) -> Any:
@@ -128,9 +128,8 @@ def peers(size: Size) -> None:
     print(f"gpuens: {ours:.3f} s for {size.n_trees} trees. The target is 100 times scikit-learn on 16 cores.")
     n_trees = min(joblib.cpu_count(), size.n_trees)  # one tree a core: the whole forest would take minutes
     took = seconds(partial(sklearn.ensemble.RandomForestClassifier(n_trees, n_jobs=-1).fit, X, y))
-    print(
-        f"scikit-learn: {took:.3f} s for {n_trees} trees; per tree, {took / n_trees * size.n_trees / ours:.1f} times ours"
-    )
+    ratio = took / n_trees * size.n_trees / ours
+    print(f"scikit-learn: {took:.3f} s for {n_trees} trees; per tree, {ratio:.1f} times ours")
     if importlib.util.find_spec("cuml"):
         model = importlib.import_module("cuml.ensemble").RandomForestClassifier(
             n_estimators=size.n_trees, max_depth=None

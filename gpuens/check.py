@@ -22,7 +22,7 @@ def check_gpu(device: str, n_rows: int = 3000) -> int:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 6))
     signal = X[:, 0] * X[:, 1] + np.sin(40 * X[:, 2]) + rng.normal(size=n_rows)
-    X[:, 3], X[::9, 4] = X[:, 3].round(), np.nan
+    X[:, 3], X[::9, 4] = X[:, 3].round(), -np.nan
     cases = [
         (RandomForestClassifier(), signal > 0, None),
         (RandomForestRegressor(min_samples_leaf=2), signal, rng.exponential(size=n_rows)),

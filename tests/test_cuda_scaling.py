@@ -47,6 +47,13 @@ def test_memory_follows_the_batch_and_not_the_forest():
     assert many.peak_bytes < 1.1 * few.peak_bytes
 
 
+def test_batches_keep_within_the_memory_pools_limit():
+    with emulated_gpu() as gpu:
+        gpu.pool_limit = 500_000
+        forest(RF, 0, max_depth=2, device="cuda").fit(*messy_table(np.random.default_rng(0), 1000, 3, 0))
+    assert gpu.launches_of["draw_rows"] > 1
+
+
 @cache
 def all_variants():
     """Return every (kernel, argument types) pair that some fit or prediction launches."""

@@ -82,10 +82,11 @@ def test_another_librarys_device_array_is_accepted(cupy):
 def test_work_goes_to_the_named_gpu_or_else_to_the_datas():
     with emulated_gpu(n_devices=2) as gpu:
         with gpu.cupy.cuda.Device(1):
-            on_second = gpu.cupy.asarray(X)
+            on_second = gpu.cupy.asarray(np.c_[X, y])[:, :-1]
         for data, device, expected in (X, "cuda:1", 1), (on_second, "auto", 1), (on_second, "cuda:0", 0):
             model = classifier(RF, n_estimators=2, device=device).fit(data, y)
             assert model.device_ == f"cuda:{expected}"
+            assert same_model(model, classifier(RF, n_estimators=2).fit(X, y))
             assert model.predict(on_second).device.id == model.predict_proba(on_second).device.id == 1
         with pytest.raises(RuntimeError, match=r"no GPU 'cuda:2'.* sees 2"):
             classifier(RF, device="cuda:2").fit(X, y)

@@ -29,7 +29,7 @@ def device_of(array: Any) -> AbstractContextManager[Any]:
 
 def to_host(array: Any) -> Any:
     """Copy a device array to the host, and leave anything else as it is."""
-    return runtime.library().asnumpy(array) if is_on_gpu(array) else array
+    return runtime.device_array(array).get() if is_on_gpu(array) else array
 
 
 def check_features(estimator: BaseEstimator, X: Any, *, fitting: bool) -> Any:

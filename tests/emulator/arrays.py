@@ -99,9 +99,6 @@ class DeviceArray:
     def ravel(self):
         return self._view(np.ravel) if self.flags.c_contiguous else self.compute(np.ravel)
 
-    def copy(self):
-        return self.compute(np.ndarray.copy)
-
     def take(self, indices, axis=None):
         return self.compute(lambda values, at: values.take(at, axis, mode="wrap"), indices)
 
@@ -117,7 +114,9 @@ class DeviceArray:
     def sort(self):
         if not self.flags.c_contiguous:
             raise NotImplementedError("Sorting non-contiguous array is not supported.")
-        self._write(self.compute(np.sort)._values)
+        negative_nans = (np.isnan(self._values) & np.signbit(self._values)).sum()
+        ordered = self.compute(np.sort)._values
+        self._write(np.roll(ordered, negative_nans) if self.ndim == 1 else ordered)  # as CuPy 14.2's radix sort does
 
     def fill(self, value):
         self._allocation.gpu.check_operand(self)

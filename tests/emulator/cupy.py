@@ -29,6 +29,7 @@ class EmulatedGpu:
     def __init__(self, *, n_devices=1, capability=90, shared_bytes=227 * 1024, memory_bytes=2**33, seed=0, error=None):
         self.n_devices, self.capability, self.error = n_devices, capability, error
         self.shared_bytes, self.memory_bytes = shared_bytes, memory_bytes
+        self.pool_limit = 0  # as CUPY_GPU_MEMORY_LIMIT; 0 is none
         self.rng = np.random.default_rng(seed)
         self.syncs = self.used_bytes = self.peak_bytes = 0
         self.launches_of = Counter()  # by kernel
@@ -51,7 +52,7 @@ class EmulatedGpu:
         self.syncs += 1
 
     def take_memory(self, n_bytes):
-        if self.used_bytes + n_bytes > self.memory_bytes:
+        if self.used_bytes + n_bytes > (self.pool_limit or self.memory_bytes):
             raise OutOfMemoryError(f"Out of memory allocating {n_bytes:,} bytes")
         self.used_bytes += n_bytes
         self.peak_bytes = max(self.peak_bytes, self.used_bytes)
@@ -133,10 +134,11 @@ def _make_module(gpu):
     def asarray(array):
         if (found := on_device(array)) is None:
             return DeviceArray.holding(gpu, np.asarray(array))
-        return found if found.device.id == gpu.current_device else DeviceArray.holding(gpu, found._read())
-
-    def asnumpy(array):
-        return np.asarray(array) if (found := on_device(array)) is None else found.get()
+        if found.device.id == gpu.current_device:
+            return found
+        if not found.flags.forc:
+            raise NotImplementedError("CuPy cannot copy non-contiguous array between devices.")
+        return DeviceArray.holding(gpu, found._read())
 
     def ascontiguousarray(array, dtype=None):
         gpu.check_operand(array)
@@ -151,12 +153,12 @@ def _make_module(gpu):
         return arrays[0].compute(lambda *values: np.concatenate(values, axis), *arrays[1:])
 
     module = ModuleType("cupy")
-    vars(module).update(
-        {f.__name__: f for f in (empty, zeros, asarray, asnumpy, ascontiguousarray, cumsum, concatenate)}
-    )
+    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, ascontiguousarray, cumsum, concatenate)})
     module.__version__, module.ndarray = "emulated", DeviceArray
     module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
-    module.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+    module.get_default_memory_pool = lambda: SimpleNamespace(
+        free_bytes=lambda: 0, used_bytes=lambda: gpu.used_bytes, get_limit=lambda: gpu.pool_limit
+    )
     module.cuda = SimpleNamespace(
         Device=lambda index=None: _Device(gpu, index),
         Stream=lambda *, non_blocking: object(),

@@ -75,13 +75,9 @@ def _grow_nodes(job: Job, work: Workspace, task: Task, budget: int) -> int:
     return budget
 
 
-def advance(job: Job, workspace: Workspace, task: Task) -> None:
+def advance(job_arrays: Job, work_arrays: Workspace, task_arrays: Task) -> None:
     """Carry a task forward, returning soon enough for Ctrl-C, or when its stack needs to grow."""
-    _advance(pointers(job), pointers(workspace), pointers(task))
-
-
-@inline
-def _advance(job: Job, work: Workspace, task: Task) -> None:
+    job, work, task = pointers(job_arrays), pointers(work_arrays), pointers(task_arrays)
     progress, budget = task.progress, _CELLS_PER_CALL
     while progress[DONE] < task.n_trees and budget > 0:
         if progress[HEIGHT] == 0:

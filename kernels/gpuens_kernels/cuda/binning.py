@@ -12,12 +12,14 @@ from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import Codes, Table
 from gpuens_kernels.plan import empty_codes, float_type, runs, varying_columns
 from gpuens_kernels.pointers import Floats, I64s
+from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
 from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset, reinterpret
 
 _SECTOR = 32  # bytes in one memory transaction
 _LONG_COLUMN = 2**17  # from here on, sorting columns one by one is faster: only then does CuPy use a radix sort
+_POSITIVE_NAN = 0x7FF8 << 48
 _DESCRIBE_SHARED = 8 * (2 * 256 + 1)
 
 
@@ -31,7 +33,9 @@ def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Tabl
     codes.coarse.fill(0)  # rows are copied by whole words, padding included
     n_present = gpu.arrays.empty(n_columns, np.int64)
     for group in runs(n_columns, max(limits.stream_bytes // (n_rows * X.dtype.itemsize), 1)):
-        ordered = X[:, group].T.copy()
+        ordered = gpu.arrays.empty((group.stop - group.start, n_rows), X.dtype)
+        blocks = gpu.blocks_for(ordered.size, copy_columns.threads)
+        gpu.launch(copy_columns, blocks, X, n_rows, n_columns, group.start, ordered.size, ordered)
         for part in ordered if n_rows >= _LONG_COLUMN else [ordered]:
             part.sort()
         gpu.launch(describe_columns, len(ordered), codes, n_present, group.start, ordered, shared=_DESCRIBE_SHARED)
@@ -43,6 +47,20 @@ def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Tabl
 def _row_stride(n_columns: int) -> int:
     """Pad a row so that it lies in as few sectors as possible."""
     return max(1 << (n_columns - 1).bit_length(), 4) if n_columns < _SECTOR else -(-n_columns // _SECTOR) * _SECTOR
+
+
+@kernel(threads=256)
+def copy_columns(X: Floats, n_rows: int, n_columns: int, first_column: int, size: int, columns: Floats) -> None:
+    """Transpose some columns of X, ready to be sorted. Threads stride over the `size` cells of `columns`.
+
+    Every NaN becomes a positive one. Those that 0/0 makes on x86 are negative, and CuPy 14.2 sorts them first.
+    """
+    cell = grid_thread()
+    while cell < size:
+        column = cell // n_rows
+        value = X[(cell - column * n_rows) * n_columns + first_column + column]
+        columns[cell] = value if value == value else bits_float(_POSITIVE_NAN)
+        cell += grid_threads()
 
 
 @kernel(threads=256)

@@ -33,8 +33,10 @@ class Built(NamedTuple):
 
 @cache
 def versions() -> dict[str, str]:
-    """Load the compilers, and return their versions."""
+    """Load the compilers, and return their versions. NVVM's is that of its interface; NVRTC's names the toolkit."""
     libraries = {"nvvm": nvvm.version(), "nvrtc": nvrtc.nvrtcVersion()[1:], "nvjitlink": nvjitlink.version()}
+    if libraries["nvjitlink"] < libraries["nvrtc"]:
+        raise RuntimeError(f"nvJitLink must be at least as new as NVRTC; found {libraries}")
     packages = {name: version(name) for name in ("numba", "numba-cuda")}
     return packages | {name: f"{major}.{minor}" for name, (major, minor) in libraries.items()}
 

@@ -103,7 +103,9 @@ class Gpu:
 
     def free_bytes(self) -> int:
         with self.current() as device:
-            return device.mem_info[0] + self.arrays.get_default_memory_pool().free_bytes()
+            pool = self.arrays.get_default_memory_pool()
+            free = device.mem_info[0] + pool.free_bytes()
+            return max(min(free, pool.get_limit() - pool.used_bytes()), 0) if pool.get_limit() else free
 
     def upload(self, array: Any, dtype: type) -> Any:
         """Return an array of the host or of any GPU as a C-contiguous one on this GPU. It may be the same array."""
@@ -114,7 +116,19 @@ class Gpu:
             copy = self.arrays.empty(array.shape, dtype)
             copy.set(np.ascontiguousarray(array, dtype))
             return copy
-        return self.arrays.ascontiguousarray(self.arrays.asarray(array), dtype)
+        if array.device.id == self.index:
+            return self.arrays.ascontiguousarray(array, dtype)
+        # CuPy copies only contiguous arrays between GPUs, and orders that copy with the target's stream alone.
+        with self.arrays.cuda.Device(array.device.id):
+            source = self.arrays.ascontiguousarray(array, dtype)
+            self.wait()
+        copy = self.arrays.asarray(source)
+        self.wait()  # before `source` is freed
+        return copy
+
+    def wait(self) -> None:
+        """Wait for the current device's current stream."""
+        self.arrays.cuda.get_current_stream().synchronize()
 
     def download_aside(self, array: Any) -> np.ndarray:
         """Copy a finished array to the host on a stream of its own, while other threads' kernels run."""
