@@ -71,7 +71,7 @@ def add_trees(
             tree, slot = offset(nodes, 2 * starts[index]), 0
             threshold, feature, child = read_node(tree, slot)
             while feature >= 0:
-                slot = next_node(float64(values[column_of(feature)]), threshold, feature, child)
+                slot = next_node(float64(values[column_of(feature)]), threshold, feature, child, True)
                 threshold, feature, child = read_node(tree, slot)
             add_leaf(tree, slot, offset(sums, row * n_outputs))
         row += grid_threads()

@@ -9,11 +9,14 @@ A leaf adds its amount to one output. Children come in the order in which a left
 Compiled code sees a node as two int64 words.
 """
 
+from numba import int32, int64, uint32
+
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I64s
 from gpuens_kernels.rules.bits import bits_float, float_bits
 from gpuens_kernels.rules.buckets import MISSING_LEFT, MISSING_UNSEEN, Split, threshold_of
 from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.memory import offset, reinterpret
 
 _LOW_WORD = 0xFFFFFFFF
 
@@ -27,8 +30,8 @@ def write_node(nodes: I64s, slot: int, value: float, feature: int, child: int) -
 @inline
 def read_node(nodes: I64s, slot: int) -> tuple[float, int, int]:
     """Return the value, feature and child."""
-    word = nodes[2 * slot + 1]
-    return bits_float(nodes[2 * slot]), (word << 32) >> 32, (word >> 32) & _LOW_WORD
+    halves = reinterpret(offset(nodes, 2 * slot + 1), int32)
+    return bits_float(nodes[2 * slot]), int64(halves[0]), int64(uint32(halves[1]))
 
 
 @inline
@@ -66,9 +69,9 @@ def column_of(feature: int) -> int:
 
 
 @inline
-def next_node(x: float, threshold: float, feature: int, child: int) -> int:
+def next_node(x: float, threshold: float, feature: int, child: int, may_be_missing: bool) -> int:
     """Return the child of a split that the raw value `x` goes to."""
-    return child + ((x > threshold) | ((x != x) & (feature & 1 == 0)))
+    return child + ((x > threshold) | (may_be_missing & (x != x) & (feature & 1 == 0)))
 
 
 @inline
