@@ -25,7 +25,7 @@ def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
         n_rows,
         stride,
         knot_bits,
-        coarse=arrays.empty((n_rows, stride), np.uint8),
+        coarse=arrays.empty((n_rows + 16, stride), np.uint8)[:n_rows],  # a CPU reads rows by whole vectors
         fine=arrays.empty((n_columns, n_rows), np.uint8),
         knots=arrays.empty((n_columns, knots_per_column(knot_bits)), np.float64),
         centres=arrays.empty((n_columns, 256), np.float64),

@@ -92,9 +92,10 @@ def _find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segm
         segments[i] = 0
     step = (1 << bit_length(max(n_segments - 1, 0))) >> 1
     while step:
-        for i in range(size):
-            segments[i] = advance_segment(knots, float64(values[i]), segments[i], step)
-        step >>= 1
+        for i in range(size):  # two steps at a time; one of length 0 changes nothing
+            segment = advance_segment(knots, float64(values[i]), segments[i], step)
+            segments[i] = advance_segment(knots, float64(values[i]), segment, step >> 1)
+        step >>= 2
 
 
 @inline

@@ -1,10 +1,10 @@
-"""Lay out one feature of one node as contiguous bucket bytes, and find which buckets they occupy.
+"""Work on one feature of one node, laid out as contiguous bucket bytes.
 
 Each run of bytes has room for a vector after it, so that loops over whole vectors need no tail.
 """
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 
 from gpuens_kernels.cpu import simd
 from gpuens_kernels.cpu.compiler import pointers
@@ -21,38 +21,12 @@ from gpuens_kernels.rules.memory import offset, reinterpret
 _SET_BITS = np.array(
     [int.from_bytes(bytes(bit for bit in range(8) if m >> bit & 1), "little") for m in range(256)], np.uint64
 )
-_COLUMN_MAJOR_SHARE = 32  # a node with this share of the rows has about two in each cache line of a column
 
 
 @inline
-def bins_for(job: Job, work: Workspace, size: int) -> tuple[U8s, int, int]:
-    """Return the copy of the bins in which a node of `size` rows reads fewer lines, and its row and column strides."""
-    codes = job.codes
-    if size * _COLUMN_MAJOR_SHARE >= codes.n_rows:
-        return work.by_column, 1, codes.n_rows
-    return codes.coarse, codes.stride, 1
-
-
-@inline
-def _pad(buckets: U8s, size: int, bucket: int) -> None:
+def pad(buckets: U8s, size: int, bucket: int) -> None:
+    """Repeat one of the rows' buckets after the last, so that whole vectors have the same span."""
     simd.store(buckets, size, simd.splat(simd.load(buckets, 0, LANES), bucket))
-
-
-@inline
-def gather(job: Job, work: Workspace, rows: Rows, count: int, pitch: int) -> None:
-    """Copy the rows' bins of the first `count` features in `work.gathered`, to runs that start `pitch` bytes apart."""
-    bins, row_stride, column_stride = bins_for(job, work, rows.size)
-    for i in range(0, rows.size, 4):
-        ids = offset(rows.ids, i)
-        first, second = offset(bins, ids[0] * row_stride), offset(bins, ids[1] * row_stride)
-        third, fourth = offset(bins, ids[2] * row_stride), offset(bins, ids[3] * row_stride)
-        for member in range(count):
-            column = work.gathered[member] * column_stride
-            four = first[column] | second[column] << 8 | third[column] << 16 | fourth[column] << 24
-            reinterpret(offset(work.buckets, member * pitch + i), uint32)[0] = four
-    for member in range(count):
-        buckets = offset(work.buckets, member * pitch)
-        _pad(buckets, rows.size, buckets[0])
 
 
 @inline
@@ -79,7 +53,7 @@ def focus(job: Job, rows: Rows, feature: int, buckets: U8s) -> tuple[Window, Spa
     if is_zoomed(window):
         for i in range(rows.size):
             buckets[i] = bucket_of(job.codes, feature, window, int64(rows.ids[i]), int64(buckets[i]))
-        _pad(buckets, rows.size, buckets[0])
+        pad(buckets, rows.size, buckets[0])
         span = _span(buckets, rows.size)
     return window, span
 
@@ -125,13 +99,19 @@ def allowed_cuts(job: Job, work: Workspace, buckets: U8s, size: int) -> tuple[in
 
 
 @inline
+def left_bits(buckets: U8s, first: int, size: int, left: int) -> int:
+    """Return a bit for each of up to 32 rows, from `first`, whose bucket is at most `left`."""
+    vector = simd.load(buckets, first, LANES)
+    return simd.nonzero_bits(simd.less(vector, simd.splat(vector, left + 1))) & ((1 << min(size - first, LANES)) - 1)
+
+
+@inline
 def sum_left(work: Workspace, pairs: Ints, buckets: U8s, size: int, left: int) -> tuple[int, int]:
     """Add up the pairs whose bucket is at most `left`, four at a time."""
     sums = simd.splat(simd.load(pairs, 0, 8), 0)
     for first in range(0, size, LANES):
-        vector, count = simd.load(buckets, first, LANES), min(size - first, LANES)
-        lefts = simd.nonzero_bits(simd.less(vector, simd.splat(vector, left + 1))) & ((1 << count) - 1)
-        for i in range(first, first + count, 4):
+        lefts = left_bits(buckets, first, size, left)
+        for i in range(first, min(first + LANES, size), 4):
             mask = simd.load(work.masks, 8 * (lefts & 15), 8)
             sums = simd.add(sums, simd.bitwise_and(simd.load(pairs, 2 * i, 8), mask))
             lefts >>= 4

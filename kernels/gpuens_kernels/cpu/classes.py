@@ -16,7 +16,7 @@ from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import write_class_leaf, write_mixed_leaf
 
-_SHORT_RUN = 12
+_SHORT_RUN = 12  # rows
 _CELLS_PER_ROW = 4  # a histogram of this many cells costs as much as sorting and moving one row
 
 

@@ -7,11 +7,13 @@ arithmetic then overlap, and their bytes have left the store buffer by the time 
 from numba import int32, int64
 
 from gpuens_kernels.cpu import classes, pairs
-from gpuens_kernels.cpu.buckets import focus, gather, turn_buckets
+from gpuens_kernels.cpu.buckets import focus, left_bits, turn_buckets
+from gpuens_kernels.cpu.gather import gather
+from gpuens_kernels.cpu.partition import mark_sides
 from gpuens_kernels.cpu.workspace import LANES, MAX_GATHERED, NOTE_WORDS, Rows, Workspace
 from gpuens_kernels.jit import either, inline
 from gpuens_kernels.pointers import U8s
-from gpuens_kernels.rules.bits import bits_float, float_bits, select
+from gpuens_kernels.rules.bits import bits_float, count_ones, float_bits, select
 from gpuens_kernels.rules.buckets import (
     NO_GAIN,
     RandomCut,
@@ -86,6 +88,7 @@ def _try_all_cuts(
             cut = _best_cut(job, work, rows, node, buckets, span, turn)
             if cut.gain > best.gain:
                 best = make_split(feature, window, span, turn, cut, float("nan"))
+                mark_sides(work, buckets, rows.size, cut.left)
     return best
 
 
@@ -94,8 +97,8 @@ def _leaves_enough(job: Job, rows: Rows, buckets: U8s, left: int) -> bool:
     if job.min_leaf == 1:
         return True
     n_left = 0
-    for i in range(rows.size):
-        n_left += buckets[i] <= left
+    for first in range(0, rows.size, LANES):
+        n_left += count_ones(left_bits(buckets, first, rows.size, left))
     return min(n_left, rows.size - n_left) >= job.min_leaf
 
 
@@ -121,8 +124,9 @@ def _try_random_cuts(
         gain, index = _gain_of_sums(job, node, offset(work.cut_sums, 4 * valid)), work.cut_sums[4 * valid + 3]
         best_gain, best_index = select(gain > best_gain, gain, best_gain), select(gain > best_gain, index, best_index)
     if best_gain > best.gain:
-        _, feature, _, window, span = _noted(work, rows, best_index)
-        return make_random_split(feature, window, span, _noted_cut(work, best_index), best_gain)
+        (_, feature, buckets, window, span), cut = _noted(work, rows, best_index), _noted_cut(work, best_index)
+        mark_sides(work, buckets, rows.size, cut.left)
+        return make_random_split(feature, window, span, cut, best_gain)
     return best
 
 
@@ -131,7 +135,7 @@ _try_features = either("random_cuts", _try_random_cuts, _try_all_cuts)
 
 @inline
 def best_split(job: Job, work: Workspace, rows: Rows, node: Totals, key: int) -> Split:
-    """Return the best split among the node's drawn features; of equal ones, the first drawn."""
+    """Return the best split among the node's drawn features; of equal ones, the first drawn. Mark its sides."""
     entry, step = draw_for(job, key)
     wanted, pitch = features_wanted(job, rows.size), _pitch(rows)
     room = MAX_GATHERED if MAX_GATHERED * pitch <= work.bucket_bytes else work.bucket_bytes // pitch
@@ -141,7 +145,7 @@ def best_split(job: Job, work: Workspace, rows: Rows, node: Totals, key: int) ->
         for member in range(count):
             work.gathered[member] = work.features[entry]
             entry = next_entry(job, entry, step)
-        gather(job, work, rows, count, pitch)
+        gather(job.codes, work, rows, count, pitch)
         n_usable = _note_usable(job, work, rows, count)
         best = _try_features(job, work, rows, node, key, position, n_usable, best)
         position, found = position + count, found | (n_usable > 0)

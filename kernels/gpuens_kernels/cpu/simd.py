@@ -96,6 +96,13 @@ def widen(_: Any, vector: Any, like: Any) -> Any:
 
 
 @intrinsic
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """Return a[0], b[0], a[1], b[1], ..."""
+    lanes = ir.VectorType(ir.IntType(32), 2 * a.lanes)([i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes)])
+    return Vector(a.scalar, 2 * a.lanes)(a, a), lambda c, builder, s, args: builder.shuffle_vector(*args, lanes)
+
+
+@intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     """Return 0, 1, 2, ... in the type of `like`."""
     return like(like), lambda c, b, s, a: like.llvm(list(range(like.lanes)))

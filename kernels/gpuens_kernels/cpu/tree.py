@@ -65,7 +65,7 @@ def _grow_nodes(job: Job, work: Workspace, task: Task, budget: int) -> int:
         if split.gain == NO_GAIN:
             free = _write_leaf(job, work, rows, node, pure, nodes, slot, free)
             continue
-        n_left = partition(job, work, rows, split, rows_at(work, begin, end, depth + 1))
+        n_left = partition(work, rows, rows_at(work, begin, end, depth + 1))
         write_split(job, nodes, slot, split, free, n_left, rows.size - n_left)
         gains[split.feature] += counted_gain(job, split)
         height = _push(task.stack, height, begin + n_left, end, depth + 1, free + 1, child_key(key, 1))

@@ -13,7 +13,8 @@ from gpuens_kernels.rules.memory import offset
 LANES = 32  # bytes in a vector; rows in a node that is ranked with no histogram
 MAX_GATHERED = 32  # features whose buckets are gathered in one go
 NOTE_WORDS = 10
-_GATHER_BYTES = 2**14  # unless one feature needs more, they stay within the first-level cache
+_GATHER_BYTES = 2**17  # unless one feature needs more, they stay within the second-level cache
+MAX_TRANSPOSED = 256  # columns
 MAX_SORTED = 2**16  # rows in a node that is searched row by row
 SUMS = 3 * 256
 _CACHE_LINE = 64
@@ -32,6 +33,8 @@ class Workspace(NamedTuple):
     cut_sums: I64s  # [MAX_GATHERED, 4]  three sums of each random cut, and its note
     bucket_bytes: int
     buckets: U8s
+    transposed: U8s  # [MAX_TRANSPOSED, 4]  four rows' bins
+    sides: U32s  # a bit for each row that the best split so far sends left
     ranked: U32s  # a node's rows in bucket order, each as bucket << 24 | index
     keys: I16s  # scratch for ranking
     masks: Ints  # [16, 4, 2]  entry m keeps the pairs whose bit is set in m
@@ -81,6 +84,8 @@ def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Work
         cut_sums=_aligned_zeros(MAX_GATHERED * 4, np.int64),
         bucket_bytes=bucket_bytes,
         buckets=_aligned_zeros(bucket_bytes, np.uint8),
+        transposed=_aligned_zeros(4 * MAX_TRANSPOSED, np.uint8),
+        sides=_aligned_zeros(capacity // LANES + 1, np.uint32),
         ranked=_aligned_zeros(MAX_SORTED if job.many_classes else LANES, np.uint32),
         keys=_aligned_zeros(2 * LANES, np.int16),
         masks=masks,
