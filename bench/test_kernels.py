@@ -32,8 +32,8 @@ def growth_inputs(backend, n_classes, random_cuts=False, entropy=False):
     X, y = table_for(N_ROWS, N_COLUMNS, n_classes)
     n_draws = 0 if random_cuts else N_ROWS
     statistics = class_statistics(y, n_classes, None, n_draws) if n_classes else regression_statistics(y, None, n_draws)
-    growth = Growth(MAX_ROWS, 2, 1, 5 if n_classes else N_COLUMNS, n_draws, entropy, random_cuts)
-    return backend.bin(X, None), statistics, growth, 0, range(N_TREES)
+    growth = Growth(MAX_ROWS, 2, 1, 0.0, 5 if n_classes else N_COLUMNS, n_draws, entropy, random_cuts)
+    return backend.bin(X, None), statistics, growth, 0, range(N_TREES), lambda count: None
 
 
 def timed(benchmark, operation, *args):

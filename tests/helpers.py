@@ -15,6 +15,8 @@ ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in 
 both_families = pytest.mark.parametrize("family", [RF, ET])
 #: With both families, these (classes, criterion) pairs reach every variant of every kernel.
 KINDS = [(0, "squared_error"), (2, "gini"), (2, "entropy"), (5, "gini"), (5, "entropy")]
+#: `min_weight_fraction_leaf` makes variants of its own. These reach each formula for the gain.
+WEIGHT_LIMITED = [(RF, 0, "squared_error"), (RF, 5, "gini"), (ET, 5, "entropy")]
 #: Every tree sees every row and column, and grows without limit.
 FULL = {"max_depth": None, "max_features": None, "bootstrap": False}
 

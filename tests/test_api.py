@@ -129,6 +129,21 @@ def test_float32_and_its_float64_copy_give_one_model():
     assert same_model(regressor(RF).fit(narrow, target), regressor(RF).fit(narrow.astype(float), target))
 
 
+def test_log_probabilities(cupy):
+    model = classifier(RF).fit(X, y)
+    with np.errstate(divide="ignore"):
+        expected = np.log(model.predict_proba(X))
+    assert_array_equal(model.predict_log_proba(X), expected)
+    assert_allclose(model.predict_log_proba(cupy.asarray(X)).get(), expected)
+
+
+def test_only_verbose_fits_show_a_bar(device, capsys):
+    quiet = regressor(RF, device=device).fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    assert same_model(regressor(RF, verbose=1, device=device).fit(X, y), quiet)
+    assert "15/15" in capsys.readouterr().err
+
+
 def test_grid_search_in_worker_processes():
     search = GridSearchCV(classifier(RF), {"max_depth": [1, None]}, n_jobs=2).fit(X, y)
     assert search.best_params_ == {"max_depth": None}
@@ -148,6 +163,11 @@ def test_grid_search_in_worker_processes():
         ("bootstrap", "yes"),
         ("random_state", -1),
         ("n_jobs", 0),
+        ("min_weight_fraction_leaf", 0.6),
+        ("oob_score", "accuracy"),
+        ("warm_start", 1),
+        ("verbose", -1),
+        *[("class_weight", value) for value in ("Balanced", {0: -1}, {0: np.nan}, {0: "1"}, [1, 2, 3])],
     ],
     ids=str,
 )

@@ -15,7 +15,7 @@ from gpuens_kernels.cuda import binning, runtime
 from gpuens_kernels.cuda.backend import CudaBackend
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from tests.emulator import emulated_gpu
-from tests.helpers import ET, FULL, KINDS, RF, both_families, forest, messy_table, outputs
+from tests.helpers import ET, FULL, KINDS, RF, WEIGHT_LIMITED, both_families, forest, messy_table, outputs
 
 kinds = pytest.mark.parametrize("n_classes, criterion", KINDS)
 #: Each sends nearly every node to one tier.
@@ -48,6 +48,7 @@ def test_every_tier_gives_the_cpu_model(cupy, family, n_classes, criterion):
         assert_cuda_equals_cpu(cupy, model, limits, X, y, rng.lognormal(0, 3, 330) if n_classes != 2 else None)
 
 
+@pytest.mark.filterwarnings("ignore:A few weight")
 @pytest.mark.parametrize("seed", range(40))
 def test_random_parameters_and_tables_give_the_cpu_model(cupy, seed):
     rng = np.random.default_rng(seed)
@@ -87,6 +88,14 @@ def test_drawing_past_constant_columns_gives_the_cpu_model(cupy, family, limits)
     rng = np.random.default_rng(2)
     X, y = np.eye(25)[rng.integers(0, 25, 200)], rng.integers(0, 2, 200)
     assert_cuda_equals_cpu(cupy, forest(family, 2, n_estimators=2, max_features=2), limits, X, y)
+
+
+@pytest.mark.parametrize("family, n_classes, criterion", WEIGHT_LIMITED)
+def test_a_least_weight_of_leaves_gives_the_cpu_model(cupy, family, n_classes, criterion):
+    rng = np.random.default_rng(9)
+    X, y = messy_table(rng, 500, 5, n_classes)
+    model = forest(family, n_classes, n_estimators=4, criterion=criterion, min_weight_fraction_leaf=0.004)
+    assert_cuda_equals_cpu(cupy, model, SMALL_LIMITS, X, y, rng.exponential(size=500))
 
 
 def test_default_limits_reach_every_tier_on_a_large_table(cupy):
@@ -152,6 +161,6 @@ def test_the_check_command_passes(cupy, capsys):
 
 def test_the_check_command_notices_a_difference(cupy, capsys, monkeypatch):
     grow = CudaBackend.grow
-    monkeypatch.setattr(CudaBackend, "grow", lambda *args: grow(*args[:4], args[4] + 1, args[5]))
+    monkeypatch.setattr(CudaBackend, "grow", lambda *args: grow(*args[:4], args[4] + 1, *args[5:]))
     assert check_gpu("cuda", n_rows=60) == 1
     assert "DIFFERS" in capsys.readouterr().out

@@ -10,7 +10,7 @@ from gpuens_kernels.cuda import compiler, runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from gpuens_kernels.cuda.signature import KERNELS
 from tests.emulator import emulated_gpu
-from tests.helpers import ET, KINDS, RF, forest, messy_table
+from tests.helpers import ET, KINDS, RF, WEIGHT_LIMITED, forest, messy_table
 
 ONE_BATCH = Limits(tiled_rows=2, subtree_rows=2)  # every level is a full one
 LAUNCHES_PER_LEVEL = 11
@@ -56,16 +56,21 @@ def test_batches_keep_within_the_memory_pools_limit():
 
 @cache
 def all_variants():
-    """Return every (kernel, argument types) pair that some fit or prediction launches."""
+    """Return the (kernel, argument types) pairs that fits and predictions launch."""
     with emulated_gpu() as gpu, forced_limits(SMALL_LIMITS):
         for family, dtype in (RF, np.float32), (ET, np.float64):
             for n_classes, criterion in KINDS:
                 X, y = messy_table(np.random.default_rng(0), 250, 2, n_classes)
                 model = forest(family, n_classes, n_estimators=1, criterion=criterion, bootstrap=False, device="cuda")
                 model.fit(X.astype(dtype), y).predict(gpu.cupy.asarray(X.astype(dtype)))
+            forest(family, 0, bootstrap=True, oob_score=True, device="cuda").fit(X[:20].astype(dtype), X[:20, 0])
+        for family, n_classes, criterion in WEIGHT_LIMITED:
+            model = forest(family, n_classes, criterion=criterion, min_weight_fraction_leaf=0.3, device="cuda")
+            model.fit(*messy_table(np.random.default_rng(0), 250, 2, n_classes))
         return list(runtime.start(None)._functions)
 
 
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 @pytest.mark.parametrize("capability", [75, 80, 90, 120])
 def test_every_kernel_builds_without_spills_or_fused_arithmetic(capability):
     assert {kernel for kernel, _ in all_variants()} == set(KERNELS)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 
-from tests.helpers import ET, FULL, KINDS, RF, both_families, forest, messy_table, outputs, regressor
+from tests.helpers import ET, FULL, KINDS, RF, WEIGHT_LIMITED, both_families, forest, messy_table, outputs, regressor
 from tests.oracles import trees
 from tests.oracles.sampling import bootstrap_counts
 
@@ -45,6 +45,14 @@ def test_large_nodes_of_few_values_are_split_best(device, n_classes, criterion):
     X, y = messy_table(np.random.default_rng(7), 3000, 3, n_classes)
     limits = {"max_depth": 3, "min_samples_leaf": 150}
     check_forest(RF, (4 * X).round(), y, None, n_classes, criterion, "all", limits, max_features=None, device=device)
+
+
+@pytest.mark.parametrize("family, n_classes, criterion", WEIGHT_LIMITED)
+def test_leaves_have_their_share_of_the_trees_weight(family, n_classes, criterion):
+    rng, search = np.random.default_rng(15), "all" if family == RF else None
+    X, y = messy_table(rng, 200, 5, n_classes)
+    limits, params = {"min_weight_fraction_leaf": 0.031}, {"max_features": None, "bootstrap": True}
+    check_forest(family, X, y, rng.exponential(size=200), n_classes, criterion, search, limits, **params)
 
 
 @kinds

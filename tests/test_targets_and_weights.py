@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.helpers import FULL, both_families, classifier, regressor, rmse
+from tests.helpers import FULL, RF, both_families, classifier, regressor, rmse
 
 
 @both_families
@@ -81,3 +81,34 @@ def test_targets_that_are_never_negative_give_no_negative_prediction(family):
     X = rng.normal(size=(3000, 3))
     y = rng.exponential(size=3000) * (X[:, 0] > -0.5)
     assert regressor(family).fit(X, y, rng.exponential(size=3000)).predict(X).min() == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_range_that_the_sums_cannot_hold_is_named():
+    x = np.arange(100.0)
+    regressor(RF).fit(x[:, None], np.r_[x[:99], 1e13])
+    with pytest.warns(RuntimeWarning, match="A few targets are so large"):
+        regressor(RF).fit(x[:, None], np.r_[x[:99], 1e20])
+    with pytest.warns(RuntimeWarning, match="A few weights are so large"):
+        classifier(RF).fit(x[:, None], x > 50, np.r_[np.ones(99), 1e20])
+
+
+@pytest.mark.parametrize(
+    "class_weight", ["balanced", {"a": 3, "c": 0.5}, {"a": 0, "b": 1, "c": 2, "absent": 9}], ids=str
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_class_weights_multiply_the_sample_weights(device, class_weight, weighted):
+    """With nothing to split on, the probabilities are the classes' shares of the weight."""
+    rng = np.random.default_rng(19)
+    y = rng.choice(["a", "b", "c"], 200, p=[0.1, 0.2, 0.7])
+    weights = rng.exponential(size=200) if weighted else np.ones(200)
+    model = classifier(RF, bootstrap=False, class_weight=class_weight, device=device)
+    model.fit(np.zeros((200, 1)), y, weights if weighted else None)
+    totals = [1 if class_weight == "balanced" else weights[y == k].sum() * class_weight.get(k, 1) for k in "abc"]
+    assert_allclose(model.predict_proba([[0]])[0], np.divide(totals, sum(totals)), atol=1e-9)
+
+
+@pytest.mark.parametrize("class_weight, message", [({"1": 5}, r"\['1'\], which y lacks"), ({0: 0, 1: 0}, "no row")])
+def test_class_weights_that_cannot_be_meant_are_refused(class_weight, message):
+    with pytest.raises(ValueError, match=message):
+        classifier(RF, class_weight=class_weight).fit([[0], [1]], [0, 1])

@@ -45,6 +45,6 @@ def check_features(estimator: BaseEstimator, X: Any, *, fitting: bool) -> Any:
     dtypes = [np.float64, np.float32]
     skip = is_plain or is_on_gpu(X)
     X = validate_data(estimator, X, reset=fitting, skip_check_array=skip, dtype=dtypes, ensure_all_finite=False)
-    if fitting and (X.shape[0] > MAX_ROWS or X.shape[1] > MAX_COLUMNS):
+    if X.shape[0] > MAX_ROWS or X.shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has shape {X.shape}; the limits are {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
     return X

@@ -22,7 +22,7 @@ class Targets(NamedTuple):
         return 0 if self.classes is None else len(self.classes)
 
 
-def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool) -> Targets:
+def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool, class_weight: Any = None) -> Targets:
     """Validate and encode the targets and weights of `n_rows` rows."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -34,6 +34,8 @@ def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool) ->
     classes, values = _number_classes(y) if classify else (None, y)
 
     weights, rows = _check_weights(sample_weight, n_rows), None
+    if classes is not None and class_weight is not None:
+        weights = _weigh_classes(class_weight, classes, values, weights)
     if weights is not None and weights.min() == 0:
         rows = np.flatnonzero(weights)
         values, weights = values[rows], weights[rows]
@@ -61,6 +63,24 @@ def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             found = "infinity" if np.isinf(label) else label
             raise ValueError(f"Unknown label type: continuous. y contains {found}; for such targets use a regressor.")
     return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def _weigh_classes(
+    class_weight: Any, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    """Multiply each row's weight by that of its class."""
+    weights = np.ones(len(labels)) if weights is None else weights / weights.max()  # so that nothing overflows
+    if class_weight == "balanced":
+        return weights / np.bincount(labels, weights)[labels].clip(np.finfo(float).tiny)
+    names = classes.tolist()
+    # A fold of a cross-validation may lack a class. But an unknown key beside an unweighted class is a misspelling.
+    unknown, unweighted = class_weight.keys() - set(names), [name for name in names if name not in class_weight]
+    if unknown and unweighted:
+        raise ValueError(f"class_weight has {sorted(unknown, key=str)}, which y lacks, and no weight for {unweighted}.")
+    weights = weights * np.array([class_weight.get(name, 1) for name in names], float)[labels]
+    if not weights.any():
+        raise ValueError(f"class_weight={class_weight} leaves no row with a weight above zero.")
+    return weights
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

@@ -1,7 +1,8 @@
 """Random forests and extra trees."""
 
 import copy
-import math
+import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,10 +13,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import array_library, check_features, device_of, is_on_gpu, to_host
 from gpuens.data.devices import fit_backend, predict_backend
-from gpuens.data.targets import check_targets
-from gpuens.estimators.parameters import PARAMETERS, Parameter, check_parameters, documented, is_int, one_of
-from gpuens.training.averaging import fit_forest
-from gpuens_kernels.interface import MAX_ROWS, Growth
+from gpuens.data.targets import Targets, check_targets
+from gpuens.estimators.growth import resolve_growth
+from gpuens.estimators.parameters import (
+    CLASS_WEIGHT,
+    PARAMETERS,
+    Parameter,
+    check_parameters,
+    documented,
+    one_of,
+)
+from gpuens.model.forest import Forest
+from gpuens.training.averaging import add_trees
+from gpuens.training.out_of_bag import check_same_rows, score_out_of_bag
 
 
 @dataclass(eq=False, repr=False)
@@ -26,18 +36,25 @@ class _Forest(BaseEstimator):
     max_depth: int | None = None
     min_samples_split: int | float = 2
     min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
     max_features: str | int | float | None = 1.0
     bootstrap: bool = True
     max_samples: int | float | None = None
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
     device: str = "auto"
+    oob_score: bool | Callable[..., float] = False
+    warm_start: bool = False
+    verbose: int = 0
 
     _random_cuts: ClassVar[bool] = False
+    _oob_attribute: ClassVar[str]
     _parameters: ClassVar[dict[str, Parameter]]
     _attributes: ClassVar[dict[str, str]] = {
         "device_": "Where the fit ran: 'cpu' or 'cuda:N'. The model itself is on the host.",
         "feature_importances_": "Each column's share of the impurity that a tree's splits remove, averaged over trees.",
+        "estimators_samples_": "The rows that each tree drew, with repeats.",
+        "oob_score_": "With oob_score, the score of the out-of-bag predictions.",
         "n_features_in_": "The number of columns seen in the fit.",
         "feature_names_in_": "Their names, if X was a frame with string names.",
         "n_outputs_": "The number of targets, which is 1.",
@@ -51,26 +68,63 @@ class _Forest(BaseEstimator):
         out altogether.
         """
         check_parameters(self)
-        fitted = copy.copy(self)
-        X = check_features(fitted, X, fitting=True)
-        targets = check_targets(y, sample_weight, X.shape[0], classify=isinstance(self, ClassifierMixin))
-        n_rows, n_trees = len(targets.values), int(self.n_estimators)
-        growth = self._growth(n_rows, X.shape[1])
-        backend = fit_backend(self.device, self.n_jobs, X, n_rows * growth.max_features * n_trees)
-        seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-        forest = fit_forest(backend, to_host(X) if backend.name == "cpu" else X, targets, growth, n_trees, seed)
-
-        results = {"_forest": forest, "device_": backend.name, "n_outputs_": 1}
-        if targets.classes is not None:
-            results |= {"classes_": targets.classes, "n_classes_": targets.n_classes}
-        self.__dict__ = vars(fitted) | results
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+        fitted, continues = copy.copy(self), bool(self.warm_start) and self.__sklearn_is_fitted__()
+        X = check_features(fitted, X, fitting=not continues)
+        classify, class_weight = isinstance(self, ClassifierMixin), getattr(self, "class_weight", None)
+        targets = check_targets(y, sample_weight, X.shape[0], classify=classify, class_weight=class_weight)
+        forest = self._forest_to_continue(targets) if continues else Forest.empty(targets.n_classes, X.shape[1])
+        fitted._train(forest, X, targets)
+        self.__dict__ = fitted.__dict__
         return self
+
+    def _forest_to_continue(self, targets: Targets) -> Forest:
+        n_trees = len(self._forest.trees)
+        if self.n_estimators < n_trees:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is fewer than the {n_trees} trees that warm_start keeps."
+            )
+        if targets.classes is not None and not np.array_equal(targets.classes, self.classes_):
+            raise ValueError(f"warm_start needs the earlier fit's classes, {self.classes_}; y has {targets.classes}.")
+        if self.oob_score:
+            check_same_rows(self._forest, targets)
+        if self.n_estimators == n_trees:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        return self._forest
+
+    def _train(self, forest: Forest, X: Any, targets: Targets) -> None:
+        """Set every fitted attribute but those of X."""
+        n_rows, n_trees = len(targets.values), int(self.n_estimators)
+        growth, n_new = resolve_growth(self, n_rows, X.shape[1]), n_trees - len(forest.trees)
+        backend = fit_backend(self.device, self.n_jobs, X, n_rows * growth.max_features * n_new)
+        X = to_host(X) if backend.name == "cpu" else X
+        if n_new:
+            seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
+            forest = add_trees(forest, backend, X, targets, growth, n_trees, seed, bool(self.verbose))
+        self._forest: Forest = forest
+        self.device_, self.n_outputs_ = backend.name, 1
+        if targets.classes is not None:
+            self.classes_: np.ndarray = targets.classes
+            self.n_classes_ = targets.n_classes
+        for stale in "oob_score_", self._oob_attribute:
+            self.__dict__.pop(stale, None)
+        if self.oob_score:
+            metric = self.oob_score if callable(self.oob_score) else None
+            means, self.oob_score_ = score_out_of_bag(forest, backend, X, targets, metric)
+            setattr(self, self._oob_attribute, means)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew, with repeats. They are drawn again at each access, not stored."""
+        check_is_fitted(self)
+        return self._forest.drawn_rows()
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the impurity that a tree's splits remove, averaged over trees."""
         check_is_fitted(self)
-        return self._forest.importances.copy()
+        return self._forest.importances()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
@@ -80,28 +134,6 @@ class _Forest(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _growth(self, n_rows: int, n_columns: int) -> Growth:
-        """Resolve the parameters against the size of the data."""
-        return Growth(
-            max_depth=min(int(self.max_depth or MAX_ROWS), MAX_ROWS),
-            min_samples_split=max(_row_count(self.min_samples_split, n_rows), 2),
-            min_samples_leaf=_row_count(self.min_samples_leaf, n_rows),
-            max_features=_feature_count(self.max_features, n_columns),
-            n_draws=self._draw_count(n_rows),
-            entropy=self.criterion in ("entropy", "log_loss"),
-            random_cuts=self._random_cuts,
-        )
-
-    def _draw_count(self, n_rows: int) -> int:
-        if self.max_samples is None:
-            return n_rows if self.bootstrap else 0
-        if not self.bootstrap:
-            raise ValueError(f"max_samples={self.max_samples!r} needs bootstrap=True. Set that, or max_samples=None.")
-        n_draws = self.max_samples if is_int(self.max_samples) else max(float(self.max_samples) * n_rows, 1)
-        if n_draws > MAX_ROWS:
-            raise ValueError(f"max_samples={self.max_samples!r} asks for more than the limit of {MAX_ROWS:,} draws.")
-        return int(n_draws)
-
     def _mean_of_trees(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():  # the full check costs as much as predicting a row
             check_is_fitted(self)
@@ -110,31 +142,32 @@ class _Forest(BaseEstimator):
             return self._forest.mean(predict_backend(self.device, self.n_jobs, X, self._forest.trees), X)
 
 
-def _row_count(value: float, n_rows: int) -> int:
-    return min(int(value), MAX_ROWS + 1) if is_int(value) else math.ceil(value * n_rows)
-
-
-def _feature_count(value: str | float | None, n_columns: int) -> int:
-    if value is None:
-        return n_columns
-    if isinstance(value, str):
-        return max(math.isqrt(n_columns) if value == "sqrt" else n_columns.bit_length() - 1, 1)
-    return min(int(value), n_columns) if is_int(value) else max(int(value * n_columns), 1)
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
 class _ForestClassifier(ClassifierMixin, _Forest):
     criterion: str = "gini"
     max_features: str | int | float | None = "sqrt"
+    class_weight: dict[Any, float] | str | None = None
 
+    _oob_attribute: ClassVar[str] = "oob_decision_function_"
     _parameters: ClassVar = PARAMETERS | {
-        "criterion": one_of("gini", "entropy", "log_loss", meaning="The impurity. The last two are the same.")
+        "criterion": one_of("gini", "entropy", "log_loss", meaning="The impurity. The last two are the same."),
+        "class_weight": CLASS_WEIGHT,
     }
-    _attributes: ClassVar = _Forest._attributes | {"classes_": "The sorted labels.", "n_classes_": "Their number."}
+    _attributes: ClassVar = _Forest._attributes | {
+        "classes_": "The sorted labels.",
+        "n_classes_": "Their number.",
+        _oob_attribute: "With oob_score, each training row's probabilities from the trees that did not draw it.",
+    }
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of a row's leaf, averaged over the trees. Device input gets device output."""
         return self._mean_of_trees(X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of `predict_proba(X)`. NumPy's and CuPy's may differ in the last bit."""
+        probabilities = self._mean_of_trees(X)
+        with device_of(probabilities), np.errstate(divide="ignore"):
+            return array_library(probabilities).log(probabilities)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class. Device input gets device output, unless the labels are not numbers."""
@@ -153,6 +186,10 @@ class _ForestClassifier(ClassifierMixin, _Forest):
 
 
 class _ForestRegressor(RegressorMixin, _Forest):
+    _oob_attribute: ClassVar[str] = "oob_prediction_"
+    _attributes: ClassVar = _Forest._attributes | {
+        _oob_attribute: "With oob_score, each training row's prediction from the trees that did not draw it."
+    }
     _parameters: ClassVar = PARAMETERS | {"criterion": one_of("squared_error", meaning="The impurity.")}
 
     def predict(self, X: Any) -> Any:

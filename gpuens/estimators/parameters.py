@@ -22,6 +22,16 @@ def is_int(value: Any, minimum: float = -np.inf) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= minimum
 
 
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in value.values())
+    return value is None or (isinstance(value, str) and value == "balanced")
+
+
 def _is_float(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, Integral)
 
@@ -52,6 +62,11 @@ PARAMETERS = {
         lambda value: is_int(value, 1) or (_is_fraction(value) and value < 1),
         "The distinct rows that each leaf must have. A float is a share of all rows, rounded up.",
     ),
+    "min_weight_fraction_leaf": Parameter(
+        "a number in [0, 0.5]",
+        lambda value: isinstance(value, Real) and 0 <= float(value) <= 0.5,
+        "The share of its tree's weight, repeats included, that each leaf must have.",
+    ),
     "max_features": Parameter(
         "'sqrt', 'log2', None, an int of at least 1 or a float in (0, 1]",
         lambda value: (
@@ -63,7 +78,7 @@ PARAMETERS = {
     ),
     "bootstrap": Parameter(
         "a bool",
-        lambda value: isinstance(value, bool | np.bool_),
+        _is_bool,
         "Whether each tree draws its rows with replacement, or sees every row once.",
     ),
     "max_samples": Parameter(
@@ -86,7 +101,25 @@ PARAMETERS = {
         lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value) is not None,
         "Where to fit. 'auto' takes a GPU if the job is large or X is already there. 'cuda' never falls back.",
     ),
+    "oob_score": Parameter(
+        "a bool or a function of (y_true, y_pred)",
+        lambda value: _is_bool(value) or callable(value),
+        "Whether to score each training row with the trees that did not draw it: by accuracy, R² or the function.",
+    ),
+    "warm_start": Parameter(
+        "a bool", _is_bool, "Whether a fit keeps the earlier trees. With an int seed, the result equals one longer fit."
+    ),
+    "verbose": Parameter(
+        "a bool or an int of at least 0",
+        lambda value: _is_bool(value) or is_int(value, 0),
+        "Whether to show a progress bar.",
+    ),
 }
+CLASS_WEIGHT = Parameter(
+    "None, 'balanced' or a dict of finite weights of at least 0",
+    _is_class_weight,
+    "A factor on the weights of each class's rows. 'balanced' gives all classes the same total weight.",
+)
 
 
 def check_parameters(estimator: Any) -> None:

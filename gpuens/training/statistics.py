@@ -4,6 +4,7 @@ Each scale is a power of two, found from a maximum and an integer sum, so it doe
 """
 
 import math
+import warnings
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gpuens_kernels.interface import Statistics
 from gpuens_kernels.plan import max_repeats
 
 _SUM_BITS = 61  # a bit below the limit of `Statistics`, for rounding
+_FEWEST_STEPS = 16
 
 
 def _exponent_of_sum(magnitudes: np.ndarray) -> int:
@@ -24,10 +26,18 @@ def _sum_bits(n_rows: int, n_draws: int) -> int:
     return _SUM_BITS - (max_repeats(n_draws, n_rows) - 1).bit_length()
 
 
+def _rounded(scaled: np.ndarray, what: str) -> np.ndarray:
+    """Round to integers, and say so if that blurs most of the numbers."""
+    if 2 * np.count_nonzero((np.abs(scaled) < _FEWEST_STEPS) & (scaled != 0)) > np.count_nonzero(scaled):
+        message = f"A few {what} are so large that most others are lost in the trees' sums, which hold about 17 digits."
+        warnings.warn(f"{message} Look for placeholders such as 1e20.", RuntimeWarning, stacklevel=2)
+    return np.rint(scaled)
+
+
 def _integer_weights(weights: np.ndarray | None, n_rows: int, bits: int) -> np.ndarray:
     if weights is None:
         return np.ones(n_rows, np.int32)
-    scaled = np.rint(np.ldexp(weights, bits - _exponent_of_sum(weights)))
+    scaled = _rounded(np.ldexp(weights, bits - _exponent_of_sum(weights)), "weights")
     return np.maximum(scaled, 1).astype(np.int64)  # a positive weight never becomes "no row"
 
 
@@ -57,7 +67,7 @@ def regression_statistics(targets: np.ndarray, weights: np.ndarray | None, n_dra
     exponent = math.frexp(np.abs(values).max())[1]
     values = np.ldexp(values, -exponent) * counts  # scaled first, so that the product cannot overflow
     shift = bits - _exponent_of_sum(np.abs(values))
-    values = np.rint(np.ldexp(values, shift))
+    values = _rounded(np.ldexp(values, shift), "targets" if weights is None else "weighted targets")
     gain_scale = math.ldexp(1.0, bits - _exponent_of_sum(values * values / counts))
     unit = math.ldexp(1.0, exponent - shift)
     return Statistics(_pairs(counts, values, np.int64), 0, targets, centre, unit, gain_scale)

@@ -1,5 +1,6 @@
 """The operations that a back end offers, and the records that cross them."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +15,8 @@ MAX_ROWS = 2_000_000_000
 MAX_COLUMNS = 1_000_000_000
 #: Differences and sums of larger numbers could overflow.
 MAX_MAGNITUDE = 1e300
+#: Called, from any thread, with the number of trees that have just been finished.
+Progress = Callable[[int], object]
 
 
 class ValueOutOfRange(ValueError):
@@ -71,6 +74,7 @@ class Growth(NamedTuple):
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
+    min_weight_fraction_leaf: float
     max_features: int
     n_draws: int  # size of the bootstrap; 0 takes every row once
     entropy: bool  # in place of gini
@@ -82,6 +86,16 @@ class Grown(NamedTuple):
 
     trees: list[np.ndarray]  # of NODE
     gains: np.ndarray  # [n_trees, n_columns] int64: the impurity that each column removed, in `gain_scale`
+
+
+class Bootstraps(NamedTuple):
+    """What is needed to draw some trees' rows again."""
+
+    seed: int
+    trees: range
+    n_draws: int  # 0 if every tree took every row once
+    n_rows: int  # that were drawn from
+    rows: np.ndarray | None  # their positions in X; None if they are all of it
 
 
 class Trees(tuple[np.ndarray, ...]):
@@ -106,8 +120,16 @@ class Backend(Protocol):
     def bin(self, X: Any, rows: np.ndarray | None) -> Table:
         """Encode the given rows of X, or all of them."""
 
-    def grow(self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Grown:
+    def grow(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
+    ) -> Grown:
         """Sample rows for, and grow, the trees with the given numbers."""
 
     def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
         """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives."""
+
+    def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
+        """Do as `predict` on the training X, but leave out the trees that drew a row. A last column counts the others.
+
+        The result is on the host.
+        """

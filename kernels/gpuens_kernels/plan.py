@@ -1,12 +1,22 @@
 """Host steps that both back ends take before their kernels run."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gpuens_kernels.cpu.compiler import compiled
-from gpuens_kernels.interface import MAX_MAGNITUDE, MAX_ROWS, Codes, Growth, Statistics, Table, ValueOutOfRange
+from gpuens_kernels.interface import (
+    MAX_MAGNITUDE,
+    MAX_ROWS,
+    Bootstraps,
+    Codes,
+    Growth,
+    Statistics,
+    Table,
+    ValueOutOfRange,
+)
 from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
 from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
 from gpuens_kernels.rules.job import Job
@@ -16,6 +26,13 @@ from gpuens_kernels.rules.random import MAX_REPEATS
 def runs(size: int, step: int) -> list[slice]:
     """Cut range(size) into slices of at most `step`."""
     return [slice(begin, min(begin + step, size)) for begin in range(0, size, step)]
+
+
+def bootstrap_groups(bootstraps: Sequence[Bootstraps], size: int) -> Iterator[Bootstraps]:
+    """Yield the same bootstraps in order, at most `size` trees at a time."""
+    for whole in bootstraps:
+        for part in runs(len(whole.trees), size):
+            yield whole._replace(trees=whole.trees[part])
 
 
 def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
@@ -83,6 +100,7 @@ def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, 
         varying=arrays.asarray(table.varying),
         n_steps=len(steps),
         steps=arrays.asarray(steps),
+        min_weight_fraction=growth.min_weight_fraction_leaf or None,
         many_classes=statistics.n_classes > 2 or None,
         random_cuts=growth.random_cuts or None,
         logs=arrays.asarray(_log_table()) if growth.entropy else None,

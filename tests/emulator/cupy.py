@@ -149,11 +149,14 @@ def _make_module(gpu):
     def cumsum(array, dtype):
         return array.compute(lambda values: np.cumsum(values, dtype=dtype))
 
+    def log(array):
+        return array.compute(np.log)
+
     def concatenate(arrays, axis):
         return arrays[0].compute(lambda *values: np.concatenate(values, axis), *arrays[1:])
 
     module = ModuleType("cupy")
-    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, ascontiguousarray, cumsum, concatenate)})
+    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, ascontiguousarray, cumsum, log, concatenate)})
     module.__version__, module.ndarray = "emulated", DeviceArray
     module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
     module.get_default_memory_pool = lambda: SimpleNamespace(

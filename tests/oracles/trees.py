@@ -53,6 +53,7 @@ class Problem:
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
 
     def mean(self, rows):
         targets = np.eye(self.n_classes)[self.y[rows]] if self.n_classes else self.y[rows, None]
@@ -66,12 +67,18 @@ class Problem:
         shares = mean[mean > 0]
         return weights.sum() * (1 - shares @ shares if self.criterion == "gini" else -shares @ np.log(shares))
 
+    def allows(self, rows, left):
+        least = self.min_weight_fraction_leaf * self.weights.sum()
+        return all(
+            side.sum() >= self.min_samples_leaf and self.weights[rows[side]].sum() >= least for side in (left, ~left)
+        )
+
     def partitions(self, rows, columns):
         """Yield every allowed way to send rows left."""
         for values in self.X[rows][:, columns].T:
             for cut in np.unique(values[~np.isnan(values)]):
                 for left in values <= cut, (values <= cut) | np.isnan(values):
-                    if min(left.sum(), (~left).sum()) >= self.min_samples_leaf:
+                    if self.allows(rows, left):
                         yield left
 
     def must_stop(self, rows, depth):
@@ -91,7 +98,7 @@ class Problem:
                 continue
             left, column = goes_left(node, self.X[rows]), node["feature"] // 2
             assert not self.must_stop(rows, depth)
-            assert min(left.sum(), (~left).sum()) >= self.min_samples_leaf
+            assert self.allows(rows, left)
             if not np.isnan(self.X[rows, column]).any():
                 assert node["feature"] % 2 == (left.sum() > (~left).sum()), "unseen NaN must follow the larger child"
             loss = self.loss(rows[left]) + self.loss(rows[~left])

@@ -1,14 +1,14 @@
 """The CPU as a `Backend`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.grow import grow_trees
-from gpuens_kernels.cpu.predict import predict_sums
-from gpuens_kernels.interface import Grown, Growth, Statistics, Table, Trees
+from gpuens_kernels.cpu.predict import out_of_bag_sums, predict_sums
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
 
@@ -23,11 +23,17 @@ class CpuBackend:
     def bin(self, X: np.ndarray, rows: np.ndarray | None) -> Table:
         return bin_table(X, rows, self._threads_for(X.size))
 
-    def grow(self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Grown:
-        return grow_trees(table, statistics, growth, seed, trees, self._threads_for(table.codes.n_rows * len(trees)))
+    def grow(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
+    ) -> Grown:
+        n_threads = self._threads_for(table.codes.n_rows * len(trees))
+        return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
 
     def predict(self, trees: Trees, n_outputs: int, X: np.ndarray) -> np.ndarray:
         return predict_sums(trees, n_outputs, X, self._threads_for(len(X) * len(trees)))
+
+    def out_of_bag(self, trees: Trees, n_outputs: int, X: np.ndarray, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
+        return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(len(X) * len(trees)))
 
     def _threads_for(self, work: int) -> int:
         useful = work // _WORK_PER_THREAD

@@ -29,7 +29,7 @@ def _run(work: Workspace, rows: Rows, run: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
+def summarise(job: Job, work: Workspace, rows: Rows, tree_weight: int) -> tuple[Totals, bool]:
     """Find a node's runs. Return its totals, and whether it holds one class."""
     run, weight = 0, 0
     previous = -1
@@ -40,7 +40,7 @@ def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
         weight += rows.pairs[2 * i]
         work.run_ends[run], work.run_weights[run] = i + 1, weight
     work.n_runs[0] = run
-    scale, terms = scale_for(job, weight), 0
+    scale, terms = scale_for(job, weight, tree_weight), 0
     for index in range(run):
         terms += term(scale, _run(work, rows, index)[3])
     return class_totals(scale, weight, terms), run == 1

@@ -18,7 +18,7 @@ _DENSE_ROWS = 4  # with this many rows for each bucket of the span, it pays to v
 
 
 @inline
-def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
+def summarise(job: Job, work: Workspace, rows: Rows, tree_weight: int) -> tuple[Totals, bool]:
     """Return a node's totals, and whether all its rows have one target."""
     weight = value = 0
     for i in range(rows.size):
@@ -31,7 +31,7 @@ def summarise(job: Job, work: Workspace, rows: Rows) -> tuple[Totals, bool]:
         while same < rows.size and job.targets[rows.ids[same]] == job.targets[rows.ids[0]]:
             same += 1
         pure = same == rows.size
-    return pair_totals(scale_for(job, weight), weight, value), pure
+    return pair_totals(scale_for(job, weight, tree_weight), weight, value), pure
 
 
 @inline

@@ -1,39 +1,71 @@
 """Walk blocks of rows through the trees."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numba import float64
 
 from gpuens_kernels.cpu.compiler import compiled, pointers, prefetch, words_at
+from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
-from gpuens_kernels.interface import MAX_MAGNITUDE, Trees, ValueOutOfRange
+from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import float_type, runs
-from gpuens_kernels.pointers import Floats, I64s
+from gpuens_kernels.plan import bootstrap_groups, float_type, runs
+from gpuens_kernels.pointers import Floats, I64s, U8s
 from gpuens_kernels.rules.bits import select
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
 
 _BLOCK = 256  # rows that descend a tree together, hiding each other's cache misses
-_LEVELS = 4
+_LEVELS = 4  # between looks at which rows have reached a leaf
 _TASK_BYTES = 2**20  # of X, walked through one tree before the next tree is fetched
 _TASK_WALKS = 2**22
+_MARKED_TREES = 16  # for each thread: whose bootstraps are held at once, at a byte a row
+_NOTHING_DRAWN = np.zeros((0, 0), np.uint8)
 
 
 def predict_sums(trees: Trees, n_outputs: int, X: np.ndarray, n_threads: int) -> np.ndarray:
     """Implement `Backend.predict`."""
     sums = np.zeros((len(X), n_outputs))
+    _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
+    return sums
+
+
+def out_of_bag_sums(
+    trees: Trees, n_outputs: int, X: np.ndarray, bootstraps: Sequence[Bootstraps], n_threads: int
+) -> np.ndarray:
+    """Implement `Backend.out_of_bag`."""
+    sums = np.zeros((len(X), n_outputs + 1))
+    for group in bootstrap_groups(bootstraps, _MARKED_TREES * n_threads):
+        addresses = trees.addresses[group.trees.start : group.trees.stop]
+        _add_to(sums, addresses, X, _mark_drawn(group, len(X), n_threads), n_threads)
+    return sums
+
+
+def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarray:
+    drawn = np.zeros((len(bootstraps.trees), n_rows), np.uint8)
+
+    def work(indices: Queue[int]) -> None:
+        for index in indices:
+            drawn[index, drawn_rows(bootstraps, bootstraps.trees[index])] = 1
+
+    share(range(len(drawn)), work, n_threads)
+    return drawn
+
+
+def _add_to(sums: np.ndarray, addresses: np.ndarray, X: np.ndarray, drawn: np.ndarray, n_threads: int) -> None:
     dtype = np.dtype(float_type(X.dtype))
 
     def work(parts: Queue[slice]) -> None:
+        scratch = np.empty(5 * _BLOCK, np.int64)
         for part in parts:
             block = np.ascontiguousarray(X[part], dtype).view()
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
-            if not compiled(_add_trees, dtype)(trees.addresses, block, sums[part], np.empty(4 * _BLOCK, np.int64)):
+            if not compiled(_add_trees, dtype)(addresses, block, sums[part], drawn, part.start, scratch):
                 raise ValueOutOfRange(int(np.nonzero(np.abs(block) > np.float64(MAX_MAGNITUDE))[1][0]))
 
-    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // len(trees))
+    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // len(addresses))
     share(runs(len(X), min(max(most, _BLOCK), -(-len(X) // n_threads))), work, n_threads)
-    return sums
 
 
 @inline
@@ -47,25 +79,34 @@ def _step(nodes: I64s, X: Floats, slots: I64s, starts: I64s, count: int, may_be_
 
 
 @inline
-def _descend(nodes: I64s, X: Floats, n_columns: int, size: int, scratch: I64s, may_be_missing: bool) -> None:
-    """Put each row's leaf in scratch[:size]. Every few levels, the rows that have reached theirs drop out."""
-    leaves, slots, starts, rows = (
-        scratch,
-        offset(scratch, _BLOCK),
-        offset(scratch, 2 * _BLOCK),
-        offset(scratch, 3 * _BLOCK),
-    )
-    for row in range(size):
-        slots[row], starts[row], rows[row] = 0, row * n_columns, row
+def _descend(
+    nodes: I64s, X: Floats, n_columns: int, chosen: I64s, size: int, scratch: I64s, may_be_missing: bool
+) -> None:
+    """Put the leaf of each chosen row in scratch[:size]. Every few levels, those that have arrived drop out."""
+    leaves, slots = scratch, offset(scratch, _BLOCK)
+    starts, places = offset(scratch, 2 * _BLOCK), offset(scratch, 3 * _BLOCK)
+    for i in range(size):
+        slots[i], starts[i], places[i] = 0, chosen[i] * n_columns, i
     while size:
         for _ in range(_LEVELS):
             _step(nodes, X, slots, starts, size, may_be_missing)
         kept = 0
         for i in range(size):
-            slot, row = slots[i], rows[i]
-            leaves[row], slots[kept], starts[kept], rows[kept] = slot, slot, starts[i], row
+            slot, place = slots[i], places[i]
+            leaves[place], slots[kept], starts[kept], places[kept] = slot, slot, starts[i], place
             kept += read_node(nodes, slot)[1] >= 0
         size = kept
+
+
+@inline
+def _choose_rows(row: int, n_rows: int, skips: bool, drawn: U8s, chosen: I64s) -> tuple[int, int]:
+    """List up to a block of the rows from `row` on. Return their number, and the row to go on from."""
+    size = 0
+    while size < _BLOCK and row < n_rows:
+        chosen[size] = row
+        size += not (skips and drawn[row] != 0)
+        row += 1
+    return size, row
 
 
 @inline
@@ -78,19 +119,30 @@ def _survey(X: Floats, size: int) -> tuple[bool, bool]:
     return out_of_range, missing
 
 
-def _add_trees(addresses: np.ndarray, X: np.ndarray, sums: np.ndarray, scratch: np.ndarray) -> bool:
-    """Add the trees' leaves to `sums`, unless X holds a value out of range. Tell whether it does not."""
-    (n_rows, n_columns), n_outputs = X.shape, sums.shape[1]
+def _add_trees(
+    addresses: np.ndarray, X: np.ndarray, sums: np.ndarray, drawn: np.ndarray, first_row: int, scratch: np.ndarray
+) -> bool:
+    """Add the trees' leaves to `sums`, unless X holds a value out of range. Tell whether it does not.
+
+    If `drawn` is not empty, a tree skips the rows that it marks, and counts itself in the others' last column.
+    X and `sums` begin at its `first_row`.
+    """
+    (n_rows, n_columns), width, skips = X.shape, sums.shape[1], drawn.size > 0
     out_of_range, missing = _survey(pointers(X), X.size)
     if out_of_range:
         return False
-    for address in addresses:
-        for begin in range(0, n_rows, _BLOCK):
-            nodes, block, size = words_at(address), offset(pointers(X), begin * n_columns), min(_BLOCK, n_rows - begin)
+    chosen, leaves = pointers(scratch), offset(pointers(scratch), _BLOCK)
+    for tree in range(len(addresses)):
+        nodes, marks, row = words_at(addresses[tree]), offset(pointers(drawn), tree * drawn.shape[1] + first_row), 0
+        while row < n_rows:
+            size, row = _choose_rows(row, n_rows, skips, marks, chosen)
             if missing:
-                _descend(nodes, block, n_columns, size, pointers(scratch), True)
+                _descend(nodes, pointers(X), n_columns, chosen, size, leaves, True)
             else:
-                _descend(nodes, block, n_columns, size, pointers(scratch), False)
-            for row in range(size):
-                add_leaf(nodes, scratch[row], offset(pointers(sums), (begin + row) * n_outputs))
+                _descend(nodes, pointers(X), n_columns, chosen, size, leaves, False)
+            for i in range(size):
+                outputs = offset(pointers(sums), chosen[i] * width)
+                add_leaf(nodes, leaves[i], outputs)
+                if skips:
+                    outputs[width - 1] += 1.0
     return True

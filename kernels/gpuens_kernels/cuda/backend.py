@@ -1,5 +1,6 @@
 """A GPU as a `Backend`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 from gpuens_kernels.cuda.binning import bin_table
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
-from gpuens_kernels.cuda.predict import predict_sums
+from gpuens_kernels.cuda.predict import out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
-from gpuens_kernels.interface import Grown, Growth, Statistics, Table, Trees
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,16 @@ class CudaBackend:
         with self.gpu.current():
             return bin_table(self.gpu, self.limits, X, rows)
 
-    def grow(self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Grown:
+    def grow(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
+    ) -> Grown:
         with self.gpu.current():
-            return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees)
+            return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees, progress)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
         with self.gpu.current():
             return predict_sums(self.gpu, self.limits, trees, n_outputs, X)
+
+    def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
+        with self.gpu.current():
+            return out_of_bag_sums(self.gpu, self.limits, trees, n_outputs, X, bootstraps)

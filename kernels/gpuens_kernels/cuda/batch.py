@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     n_trees: int
     n_entries: int
     bounds: I64s  # [n_trees + 1]  each tree's first entry
+    weights: I64s  # [n_trees]  each tree's, if `min_weight_fraction` needs them
     ids: U32s  # [2, n_entries]
     pairs: I64s  # [2, n_entries, 2]
     features: I32s  # [n_trees, n_varying]  each tree's shuffled columns

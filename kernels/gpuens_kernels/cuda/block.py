@@ -93,7 +93,7 @@ def split_nodes(job: Job, batch: Batch, level: Level, histograms: Histograms, pe
     while index < level.counts[OPEN]:
         node, tiled = load_node(level.nodes, index), level.links[index * LINK_WORDS + HISTOGRAM]
         rows = _rows_of(batch, node)
-        summary, split = summarise(job, rows, probe_at(job, histograms, tiled, 0)), no_split()
+        summary, split = summarise(job, batch, node, rows, probe_at(job, histograms, tiled, 0)), no_split()
         if not summary.pure and may_split(job, rows.size, node.depth):
             split = _best_split(job, start_search(job, batch, node, rows, summary), histograms, tiled, scratch)
         if thread() == 0:

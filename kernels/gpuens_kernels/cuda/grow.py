@@ -16,7 +16,7 @@ from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.sample import start_batch, upload_population
 from gpuens_kernels.cuda.subtree import finish_subtrees, plan_subtrees
 from gpuens_kernels.cuda.tiled import build_histograms, count_planes, empty_histograms
-from gpuens_kernels.interface import NODE, Grown, Growth, Statistics, Table
+from gpuens_kernels.interface import NODE, Grown, Growth, Progress, Statistics, Table
 from gpuens_kernels.plan import make_job, runs
 from gpuens_kernels.rules.job import Job
 
@@ -26,7 +26,14 @@ _COPY_NODES = 2**21
 
 
 def grow_trees(
-    gpu: Gpu, limits: Limits, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range
+    gpu: Gpu,
+    limits: Limits,
+    table: Table,
+    statistics: Statistics,
+    growth: Growth,
+    seed: int,
+    trees: range,
+    progress: Progress,
 ) -> Grown:
     """Implement `Backend.grow`. Each batch travels to the host while the next one grows."""
     job, population = make_job(gpu.arrays, table, statistics, growth, seed), upload_population(gpu, statistics)
@@ -40,6 +47,7 @@ def grow_trees(
                 copy.result()
             packed, starts = pack_trees(gpu, batch)
             gains.append(batch.gains.get())  # this also waits for the packing, which the copiers' streams would not
+            progress(batch.n_trees)
             del batch
             n_copies = min(-(-len(packed) // _COPY_NODES), _COPIERS)
             for share in runs(len(starts) - 1, -(-(len(starts) - 1) // n_copies)):

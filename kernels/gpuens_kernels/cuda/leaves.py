@@ -49,13 +49,13 @@ _is_pure = either("many_classes", _one_class, _one_target)
 
 
 @inline
-def summarise(job: Job, rows: Rows, probe: Probe) -> Summary:
+def summarise(job: Job, batch: Batch, node: Node, rows: Rows, probe: Probe) -> Summary:
     """Total a node, from any of its histograms if it has them."""
     if probe.exists:
         weight, value = sum_plane(probe, WEIGHTS, 0, 255), sum_plane(probe, VALUES, 0, 255)
     else:
         weight, value = sum_pairs(rows, 0, rows.size)
-    return Summary(scale_for(job, weight), weight, value, _is_pure(job, rows, weight, value))
+    return Summary(scale_for(job, weight, batch.weights[node.tree]), weight, value, _is_pure(job, rows, weight, value))
 
 
 @inline

@@ -1,6 +1,6 @@
 """Start a batch of trees: draw their bootstraps and shuffle their columns. CPU counterpart: cpu/sample.py."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -9,7 +9,7 @@ from gpuens_kernels.cuda.batch import Batch
 from gpuens_kernels.cuda.device import atomic_add, grid_thread, grid_threads
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
-from gpuens_kernels.interface import Statistics
+from gpuens_kernels.interface import Bootstraps, Statistics
 from gpuens_kernels.plan import row_order
 from gpuens_kernels.pointers import I64s, U8s, U32s
 from gpuens_kernels.rules.draw import listed_feature, repeated
@@ -47,6 +47,7 @@ def start_batch(gpu: Gpu, job: Job, population: Population, trees: range) -> Bat
         n_trees=n_trees,
         n_entries=n_entries,
         bounds=arrays.asarray(bounds),
+        weights=arrays.zeros(n_trees, np.int64),
         ids=arrays.empty((2, n_entries), np.uint32),
         pairs=arrays.empty((2, n_entries, 2), np.int64),
         features=arrays.empty((n_trees, job.n_varying), np.int32),
@@ -56,6 +57,28 @@ def start_batch(gpu: Gpu, job: Job, population: Population, trees: range) -> Bat
     )
     gpu.launch(fill_roots, blocks, job, population, batch, counts, ranks)
     return batch
+
+
+def mark_drawn(gpu: Gpu, bootstraps: Bootstraps, n_rows: int) -> Any:
+    """Return [trees, n_rows] bytes that tell which rows of X each tree drew."""
+    seed, trees, n_draws, n_kept, rows = bootstraps
+    drawn = gpu.arrays.zeros((len(trees), n_rows), np.uint8)
+    kept = gpu.upload(np.arange(n_rows) if rows is None else rows, np.uint32)
+    blocks = gpu.blocks_for(len(trees) * n_draws, redraw_rows.threads)
+    gpu.launch(redraw_rows, blocks, seed, trees.start, len(trees), n_draws, n_kept, kept, n_rows, drawn)
+    return drawn
+
+
+@kernel(threads=256)
+def redraw_rows(
+    seed: int, first_tree: int, n_trees: int, n_draws: int, n_kept: int, kept: U32s, n_rows: int, drawn: U8s
+) -> None:
+    """Threads stride over all trees' draws. Several may write the same 1 to a byte."""
+    item = grid_thread()
+    while item < n_trees * n_draws:
+        tree = item // n_draws
+        drawn[tree * n_rows + kept[drawn_row(seed, first_tree + tree, item - tree * n_draws, n_kept)]] = 1
+        item += grid_threads()
 
 
 @kernel(threads=256)
@@ -91,6 +114,8 @@ def fill_roots(job: Job, population: Population, batch: Batch, counts: U32s, ran
             row, entry = int64(population.order[cell % job.codes.n_rows]), int64(ranks[cell]) - 1
             weight, value = repeated(job, population.pairs[2 * row], population.pairs[2 * row + 1], int64(counts[cell]))
             batch.ids[entry], batch.pairs[2 * entry], batch.pairs[2 * entry + 1] = row, weight, value
+            if job.min_weight_fraction is not None:
+                atomic_add(batch.weights, cell // job.codes.n_rows, weight)
         cell += grid_threads()
     cell = grid_thread()
     while cell < batch.n_trees * job.n_varying:

@@ -161,7 +161,7 @@ def _partition(job: Job, rows: Rows, split: Split, children: U16s) -> int:
 def _finish_node(job: Job, batch: Batch, plan: Plan, node: Node, scratch: I64s) -> int:
     """Make a node a split or a leaf. Return the size of its left child, or 0."""
     rows = _rows_of(plan, node)
-    summary, split = summarise(job, rows, _no_probe()), no_split()
+    summary, split = summarise(job, batch, node, rows, _no_probe()), no_split()
     if not summary.pure and may_split(job, rows.size, node.depth):
         split = _best_split(job, plan, start_search(job, batch, node, rows, summary), scratch)
     if split.gain == NO_GAIN:

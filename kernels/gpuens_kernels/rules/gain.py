@@ -4,11 +4,12 @@ Every input is an integer sum, so it cannot depend on the order of the rows. The
 in a fixed order, never fused, and symmetric in the two sides, so both devices get the same bits.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuens_kernels.jit import either, inline
 from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.bits import bit_length, power_of_two
+from gpuens_kernels.rules.buckets import NO_GAIN
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.log import log
 
@@ -27,6 +28,7 @@ class Scale(NamedTuple):
     shift: int
     to_term: float
     to_gain: float
+    min_weight: float | None  # of each side of a cut
 
 
 class Totals(NamedTuple):
@@ -44,15 +46,29 @@ def weight_log_weight(weight: int) -> float:
 
 
 @inline
-def _gini_scale(job: Job, weight: int) -> Scale:
-    shift = max(bit_length(weight) - 31, 0)  # squares of 31 bits fit; unweighted counts lose nothing
-    return Scale(None, shift, 1.0, power_of_two(2 * shift))
+def _share_of_tree(job: Job, tree_weight: int) -> float | None:
+    fraction: Any = job.min_weight_fraction
+    return fraction * tree_weight
 
 
 @inline
-def _entropy_scale(job: Job, weight: int) -> Scale:
+def _no_minimum(job: Job, tree_weight: int) -> float | None:
+    return None
+
+
+_min_weight = either("min_weight_fraction", _share_of_tree, _no_minimum)
+
+
+@inline
+def _gini_scale(job: Job, weight: int, tree_weight: int) -> Scale:
+    shift = max(bit_length(weight) - 31, 0)  # squares of 31 bits fit; unweighted counts lose nothing
+    return Scale(None, shift, 1.0, power_of_two(2 * shift), _min_weight(job, tree_weight))
+
+
+@inline
+def _entropy_scale(job: Job, weight: int, tree_weight: int) -> Scale:
     shift = 56 - bit_length(weight)  # ln w is below 2**6
-    return Scale(job.logs, 0, power_of_two(shift), power_of_two(-shift))
+    return Scale(job.logs, 0, power_of_two(shift), power_of_two(-shift), _min_weight(job, tree_weight))
 
 
 @inline
@@ -71,6 +87,20 @@ term = either("logs", _entropy_term, _gini_term)
 
 
 @inline
+def _if_heavy(scale: Scale, node: Totals, weight: int, gain: float) -> float:
+    least: Any = scale.min_weight
+    return gain if min(weight, node.weight - weight) >= least else NO_GAIN
+
+
+@inline
+def _whatever_the_weight(scale: Scale, node: Totals, weight: int, gain: float) -> float:
+    return gain
+
+
+_if_allowed = either("min_weight", _if_heavy, _whatever_the_weight)
+
+
+@inline
 def _gini_totals(scale: Scale, weight: int, terms: int) -> Totals:
     return Totals(scale, weight, terms, terms / weight)
 
@@ -79,7 +109,8 @@ def _gini_totals(scale: Scale, weight: int, terms: int) -> Totals:
 def _gini_gain(scale: Scale, node: Totals, weight: int, left_terms: int, right_terms: int) -> float:
     """Return Σl²/L + Σr²/R − Σn²/N, over the classes' weights on the left, on the right and in the node."""
     left, right = float(weight), float(node.weight - weight)
-    return ((left_terms * right + right_terms * left) / (left * right) - node.constant) * scale.to_gain
+    children = (left_terms * right + right_terms * left) / (left * right)
+    return _if_allowed(scale, node, weight, (children - node.constant) * scale.to_gain)
 
 
 @inline
@@ -91,7 +122,7 @@ def _entropy_totals(scale: Scale, weight: int, terms: int) -> Totals:
 def _entropy_gain(scale: Scale, node: Totals, weight: int, left_terms: int, right_terms: int) -> float:
     """Return N H(node) − L H(left) − R H(right), where W H = W ln W − Σ w ln w."""
     children = left_terms + right_terms - term(scale, weight) - term(scale, node.weight - weight)
-    return (children - node.constant) * scale.to_gain
+    return _if_allowed(scale, node, weight, (children - node.constant) * scale.to_gain)
 
 
 #: (scale, weight, terms) -> Totals, for more than two classes.
@@ -110,7 +141,7 @@ def _mean_gain(scale: Scale, node: Totals, weight: int, value: int) -> float:
     """Return (L R / N) × (left mean − right mean)², the fall in squared error. For two classes it is half of gini's."""
     left, right = float(weight), float(node.weight - weight)
     difference = value * right - (node.value - value) * left
-    return difference * difference / (left * right) * node.constant
+    return _if_allowed(scale, node, weight, difference * difference / (left * right) * node.constant)
 
 
 @inline

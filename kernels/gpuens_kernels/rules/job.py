@@ -27,6 +27,7 @@ class Job(NamedTuple):
     varying: I32s  # the columns that are not constant
     n_steps: Int32
     steps: I32s  # the numbers up to n_varying that share no factor with it
+    min_weight_fraction: float | None
     many_classes: bool | None  # pairs are (weight, class)
     random_cuts: bool | None
     logs: F64s | None  # gain.weight_log_weight of small weights, for entropy
