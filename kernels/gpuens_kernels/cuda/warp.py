@@ -5,7 +5,7 @@ from numba import cuda, int32, int64, uint32
 from gpuens_kernels.cuda.device import atomic_add, lane
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U32s
-from gpuens_kernels.rules.bits import bit_length, count_ones
+from gpuens_kernels.rules.bits import count_ones
 
 _ALL = 0xFFFFFFFF
 
@@ -25,12 +25,6 @@ def ballot(condition: bool) -> int:
 def lowest_bit(bits: int) -> int:
     """Return the position of the lowest set bit among 32, or 32 if there is none."""
     return count_ones(uint32(~bits & (bits - 1)))
-
-
-@inline
-def highest_bit(bits: int) -> int:
-    """Return the position of the highest set bit, or −1."""
-    return bit_length(bits) - 1
 
 
 @inline
