@@ -6,10 +6,11 @@ import joblib
 import pytest
 
 from bench.tables import TASKS, generated
-from gpuens.training.statistics import class_statistics, regression_statistics
+from gpuens.data.targets import check_targets
+from gpuens.training.statistics import make_statistics
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import runtime
-from gpuens_kernels.interface import MAX_ROWS, Growth, Trees
+from gpuens_kernels.interface import MAX_ROWS, Growth, Impurity, Trees
 
 N_ROWS, N_COLUMNS, N_TREES = 200_000, 28, 4
 table_for = cache(generated)
@@ -31,9 +32,10 @@ def backend(request):
 def growth_inputs(backend, n_classes, random_cuts=False, entropy=False):
     X, y = table_for(N_ROWS, N_COLUMNS, n_classes)
     n_draws = 0 if random_cuts else N_ROWS
-    statistics = class_statistics(y, n_classes, None, n_draws) if n_classes else regression_statistics(y, None, n_draws)
-    growth = Growth(MAX_ROWS, 2, 1, 0.0, 5 if n_classes else N_COLUMNS, n_draws, entropy, random_cuts)
-    return backend.bin(X, None), statistics, growth, 0, range(N_TREES), lambda count: None
+    targets = check_targets(y, None, N_ROWS, classify=n_classes > 0)
+    statistics, _ = make_statistics(targets, Impurity.ENTROPY if entropy else Impurity.SQUARED, n_draws, balances=False)
+    growth = Growth(MAX_ROWS, 2, 1, 0.0, 5 if n_classes else N_COLUMNS, n_draws, random_cuts)
+    return backend.bin(X, None), statistics, growth, 0, range(N_TREES), lambda *finished: None
 
 
 def timed(benchmark, operation, *args):

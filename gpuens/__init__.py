@@ -1,12 +1,38 @@
 """Tree ensembles with scikit-learn's API, for NVIDIA GPUs and CPUs. One seed gives one model on any device."""
 
+from typing import TYPE_CHECKING, Any
+
 from gpuens.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpuens.estimators.saving import load
+
+if TYPE_CHECKING:
+    from gpuens.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
 
-__all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'gpuens' has no attribute {name!r}")
+    from gpuens.estimators import tree  # it imports scikit-learn's trees, which most programs need not wait for
+
+    return getattr(tree, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

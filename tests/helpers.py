@@ -15,8 +15,8 @@ ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in 
 both_families = pytest.mark.parametrize("family", [RF, ET])
 #: With both families, these (classes, criterion) pairs reach every variant of every kernel.
 KINDS = [(0, "squared_error"), (2, "gini"), (2, "entropy"), (5, "gini"), (5, "entropy")]
-#: `min_weight_fraction_leaf` makes variants of its own. These reach each formula for the gain.
-WEIGHT_LIMITED = [(RF, 0, "squared_error"), (RF, 5, "gini"), (ET, 5, "entropy")]
+#: `Job.extras` makes variants of its own. These reach each formula for the gain, and each kind of search.
+WEIGHT_LIMITED = [(RF, 0, "squared_error"), (ET, 0, "squared_error"), (RF, 5, "gini"), (ET, 5, "entropy")]
 #: Every tree sees every row and column, and grows without limit.
 FULL = {"max_depth": None, "max_features": None, "bootstrap": False}
 
@@ -65,6 +65,13 @@ def messy_table(rng, n_rows, n_columns, n_classes):
     X = np.column_stack([makers[column % len(makers)]() for column in range(n_columns)]).astype(float)
     y = np.tanh(np.nan_to_num(X[:, :3], nan=1)).sum(axis=1) + 3 * X[:, 0] + rng.normal(0, 0.5, n_rows)
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def two_outputs(rng, n_rows, n_columns, classify):
+    """Return a messy table, and two targets: of 2 and 4 classes, or numbers that are not negative."""
+    X, first = messy_table(rng, n_rows, n_columns, 2 * classify)
+    second = (np.nan_to_num(X[:, -1]) % 3 + rng.integers(0, 2, n_rows)).astype(int)
+    return X, np.c_[first, second] if classify else np.c_[np.exp(first / 4), second]
 
 
 def start_python(code, *args, **options):

@@ -6,35 +6,41 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.ensemble
+import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import gpuens
 from gpuens.check import same_model
 from tests.helpers import ESTIMATORS, FULL, RF, both_families, classifier, messy_table, regressor
 
 X, y = messy_table(np.random.default_rng(0), 100, 10, 3)
 estimators = pytest.mark.parametrize("estimator", ESTIMATORS)
-BOOTSTRAP = {"check_sample_weight_equivalence_on_dense_data": "a repeated row is drawn more often than a heavy one"}
+BOOTSTRAP = {
+    f"check_sample_weight_equivalence_on_{storage}_data": "a repeated row is drawn more often than a heavy one"
+    for storage in ("dense", "sparse")
+}
+TREES = [gpuens.DecisionTreeClassifier, gpuens.DecisionTreeRegressor]
 
 
 @parametrize_with_checks(
-    [estimator(n_estimators=5) for estimator in ESTIMATORS],
-    expected_failed_checks=lambda estimator: BOOTSTRAP if estimator.bootstrap else {},
+    [estimator(n_estimators=5) for estimator in ESTIMATORS] + [tree() for tree in TREES],
+    expected_failed_checks=lambda estimator: BOOTSTRAP if getattr(estimator, "bootstrap", False) else {},
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 
 
-@estimators
+@pytest.mark.parametrize("estimator", ESTIMATORS + TREES)
 def test_parameters_have_scikit_learns_names_defaults_and_kinds(estimator):
-    theirs = inspect.signature(getattr(sklearn.ensemble, estimator.__name__)).parameters
-    for name, ours in inspect.signature(estimator).parameters.items():
-        assert f"\n{name} : " in estimator.__doc__
-        if name != "device":
-            assert (ours.default, ours.kind) == (theirs[name].default, theirs[name].kind)
+    module = sklearn.tree if estimator in TREES else sklearn.ensemble
+    ours, theirs = (inspect.signature(cls).parameters for cls in (estimator, getattr(module, estimator.__name__)))
+    assert all(f"\n{name} : " in estimator.__doc__ for name in ours)
+    for name in theirs.keys() - {"categorical_features"}:
+        assert (ours[name].default, ours[name].kind) == (theirs[name].default, theirs[name].kind)
 
 
 @estimators
@@ -167,6 +173,11 @@ def test_grid_search_in_worker_processes():
         ("oob_score", "accuracy"),
         ("warm_start", 1),
         ("verbose", -1),
+        ("max_leaf_nodes", 1),
+        ("min_impurity_decrease", -1e-9),
+        ("ccp_alpha", np.inf),
+        *[("monotonic_cst", value) for value in (1, [2], [0.5], [[1]], {"a": "up"})],
+        *[("categorical_features", value) for value in ("city", 3, [0.5])],
         *[("class_weight", value) for value in ("Balanced", {0: -1}, {0: np.nan}, {0: "1"}, [1, 2, 3])],
     ],
     ids=str,
@@ -184,7 +195,7 @@ def test_a_bad_parameter_is_named(name, value):
         ({"X": X[:, 0]}, "2D array"),
         ({"X": np.broadcast_to(0.0, (2**31, 1))}, "limits are 2,000,000,000 rows"),
         ({"y": y[1:]}, "X has 100, y 99"),
-        ({"y": np.c_[y, y]}, "1d array"),
+        ({"y": np.c_[y, y][:, :, None]}, "dim 3"),
         ({"y": np.where(y, y, np.nan)}, "NaN"),
         ({"y": y + 0.5}, "continuous"),
         ({"y": np.array(["a", None, "b"])[y]}, "missing"),

@@ -63,6 +63,8 @@ def all_variants():
                 X, y = messy_table(np.random.default_rng(0), 250, 2, n_classes)
                 model = forest(family, n_classes, n_estimators=1, criterion=criterion, bootstrap=False, device="cuda")
                 model.fit(X.astype(dtype), y).predict(gpu.cupy.asarray(X.astype(dtype)))
+            model.apply(gpu.cupy.asarray(X.astype(dtype)))
+            forest(family, 0, n_estimators=1, device="cuda").fit(X, X[:, :2])
             forest(family, 0, bootstrap=True, oob_score=True, device="cuda").fit(X[:20].astype(dtype), X[:20, 0])
         for family, n_classes, criterion in WEIGHT_LIMITED:
             model = forest(family, n_classes, criterion=criterion, min_weight_fraction_leaf=0.3, device="cuda")

@@ -1,20 +1,21 @@
-"""Accept X, on the host or on a GPU."""
+"""Arrays on the host and on a GPU."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from gpuens_kernels.cuda import runtime
-from gpuens_kernels.interface import MAX_COLUMNS, MAX_ROWS
 
-_NUMERIC_KINDS = "biuf"
+_DLPACK_CUDA = 2, 13  # device memory, and managed memory
 
 
 def is_on_gpu(array: Any) -> bool:
-    return not isinstance(array, np.ndarray) and hasattr(array, "__cuda_array_interface__")
+    if isinstance(array, np.ndarray):
+        return False
+    if hasattr(type(array), "__dlpack_device__") and hasattr(array, "ndim"):
+        return array.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(array, "__cuda_array_interface__")
 
 
 def array_library(array: Any) -> Any:
@@ -27,24 +28,18 @@ def device_of(array: Any) -> AbstractContextManager[Any]:
     return runtime.library().cuda.Device(array.device.id) if is_on_gpu(array) else nullcontext()
 
 
+def adopted(array: Any) -> Any:
+    """View a tensor or a device array as a NumPy or CuPy one, and leave anything else as it is."""
+    if hasattr(type(array), "requires_grad"):  # PyTorch shares no tensor that is part of a graph
+        array = array.detach()
+    if is_on_gpu(array):
+        return runtime.device_array(array)
+    if hasattr(type(array), "__dlpack__") and hasattr(array, "ndim") and not isinstance(array, np.ndarray):
+        return np.from_dlpack(array)
+    return array
+
+
 def to_host(array: Any) -> Any:
-    """Copy a device array to the host, and leave anything else as it is."""
-    return runtime.device_array(array).get() if is_on_gpu(array) else array
-
-
-def check_features(estimator: BaseEstimator, X: Any, *, fitting: bool) -> Any:
-    """Return X as a 2-D NumPy or CuPy array of numbers, and record or check its columns.
-
-    A numeric array is not copied. Its values are checked by the kernels, which read them anyway.
-    """
-    if is_on_gpu(X):
-        X = runtime.device_array(X)
-        if X.ndim != 2 or X.size == 0 or X.dtype.kind not in _NUMERIC_KINDS:
-            raise ValueError(f"X must be a non-empty 2-D array of real numbers; got shape {X.shape} of {X.dtype}.")
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in _NUMERIC_KINDS
-    dtypes = [np.float64, np.float32]
-    skip = is_plain or is_on_gpu(X)
-    X = validate_data(estimator, X, reset=fitting, skip_check_array=skip, dtype=dtypes, ensure_all_finite=False)
-    if X.shape[0] > MAX_ROWS or X.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has shape {X.shape}; the limits are {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
-    return X
+    """Copy a device array to the host, and leave anything else but a tensor as it is."""
+    array = adopted(array)
+    return array.get() if is_on_gpu(array) else array

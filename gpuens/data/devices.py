@@ -45,7 +45,7 @@ def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees) -> Ba
     """Return the back end for a prediction, which follows its input."""
     if is_on_gpu(X):
         return _gpu(X.device.id)
-    walks = len(X) * len(trees)
+    walks = X.shape[0] * len(trees)
     gains = device != "cpu" and walks >= _GPU_PREDICT_WORK and walks * _NODES_PER_WALK >= sum(map(len, trees))
     return (gains and _gpu_if_it_starts(_index(device, X))) or _cpu(n_jobs)
 

@@ -3,47 +3,67 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from gpuens.data.arrays import to_host
-from gpuens_kernels.interface import MAX_MAGNITUDE
+from gpuens_kernels.interface import MAX_CLASSES, MAX_MAGNITUDE
 
 
 class Targets(NamedTuple):
     """The rows that take part in a fit. Those of zero weight do not."""
 
-    values: np.ndarray  # class numbers, or float64 targets
-    classes: np.ndarray | None
+    values: np.ndarray  # [n_rows, n_outputs]  class numbers, or float64 targets
+    classes: list[np.ndarray]  # of each output; empty for regression
     weights: np.ndarray | None  # None if all are equal
+    weight_unit: float  # a weight of 1 here is this much in the user's terms
     rows: np.ndarray | None  # their positions in X; None if all rows take part
 
     @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+    def n_classes(self) -> tuple[int, ...]:
+        """Return each output's number of classes, or 0."""
+        return tuple(map(len, self.classes)) or (0,) * self.values.shape[1]
+
+    @property
+    def planes(self) -> np.ndarray:
+        """Return the class numbers, counted on from one output to the next."""
+        return self.values + np.cumsum([0, *self.n_classes[:-1]], dtype=np.int32)
 
 
 def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool, class_weight: Any = None) -> Targets:
     """Validate and encode the targets and weights of `n_rows` rows."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    dtype = None if classify else np.float64
-    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
-    y = column_or_1d(y, warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y {len(y)}.")
-    classes, values = _number_classes(y) if classify else (None, y)
+    outputs = _outputs(y, classify)
+    if len(outputs[0]) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows}, y {len(outputs[0])}."
+        )
+    classes, numbers = map(list, zip(*map(_number_classes, outputs), strict=True)) if classify else ([], outputs)
+    if (count := sum(map(len, classes)) or len(outputs)) > MAX_CLASSES:
+        raise ValueError(f"y has {count:,} {'classes' if classify else 'outputs'}; the limit is {MAX_CLASSES:,}.")
+    values = np.column_stack(numbers) if len(numbers) > 1 else numbers[0][:, None]
 
-    weights, rows = _check_weights(sample_weight, n_rows), None
-    if classes is not None and class_weight is not None:
-        weights = _weigh_classes(class_weight, classes, values, weights)
+    weights, unit, rows = _check_weights(sample_weight, n_rows), 1.0, None
+    if class_weight not in (None, "balanced_subsample"):
+        weights, unit = _weigh_classes(class_weight, classes, values, weights)
     if weights is not None and weights.min() == 0:
         rows = np.flatnonzero(weights)
         values, weights = values[rows], weights[rows]
     if weights is not None and weights.min() == weights.max():
-        weights = None
+        weights, unit = None, unit * float(weights[0])
     if not classify and np.abs(values).max() > MAX_MAGNITUDE:
         raise ValueError(f"Input y contains a value too large: the limit is {MAX_MAGNITUDE:g} in magnitude.")
-    return Targets(values, classes, weights, rows)
+    return Targets(values, classes, weights, unit, rows)
+
+
+def _outputs(y: Any, classify: bool) -> list[np.ndarray]:
+    """Return the columns of y."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if scipy.sparse.issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
+    dtype = None if classify else np.float64
+    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
+    return list(y.T) if y.ndim == 2 and y.shape[1] > 1 else [column_or_1d(y, warn=True)]
 
 
 def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,21 +86,35 @@ def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _weigh_classes(
-    class_weight: Any, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
-    """Multiply each row's weight by that of its class."""
-    weights = np.ones(len(labels)) if weights is None else weights / weights.max()  # so that nothing overflows
+    class_weight: Any, classes: list[np.ndarray], labels: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, float]:
+    """Multiply each row's weight by that of its class in each output. Return the result, and its unit."""
+    each = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
+    if len(each) != len(classes) or (isinstance(class_weight, dict) and len(classes) > 1):
+        raise ValueError(f"class_weight must be a list with a dict for each of the {len(classes)} outputs of y.")
+    unit = 1.0 if weights is None else float(weights.max())  # so that nothing overflows
+    given = np.ones(len(labels)) if weights is None else weights / unit
+    weights = given
+    for factors, names, column in zip(each, classes, labels.T, strict=True):
+        weights = weights * _class_factors(factors, names.tolist(), np.bincount(column, given, len(names)))[column]
+    if not weights.any():
+        raise ValueError(f"class_weight={class_weight} leaves no row with a weight above zero.")
+    return weights, unit
+
+
+def balancing_factors(totals: np.ndarray) -> np.ndarray:
+    """Return the factors that give classes of these total weights equal shares of their sum."""
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+
+
+def _class_factors(class_weight: Any, names: list[Any], totals: np.ndarray) -> np.ndarray:
     if class_weight == "balanced":
-        return weights / np.bincount(labels, weights)[labels].clip(np.finfo(float).tiny)
-    names = classes.tolist()
+        return balancing_factors(np.where(totals > 0, totals.clip(1e-290), 0))
     # A fold of a cross-validation may lack a class. But an unknown key beside an unweighted class is a misspelling.
     unknown, unweighted = class_weight.keys() - set(names), [name for name in names if name not in class_weight]
     if unknown and unweighted:
         raise ValueError(f"class_weight has {sorted(unknown, key=str)}, which y lacks, and no weight for {unweighted}.")
-    weights = weights * np.array([class_weight.get(name, 1) for name in names], float)[labels]
-    if not weights.any():
-        raise ValueError(f"class_weight={class_weight} leaves no row with a weight above zero.")
-    return weights
+    return np.array([class_weight.get(name, 1) for name in names], float)
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

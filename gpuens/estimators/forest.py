@@ -1,83 +1,79 @@
 """Random forests and extra trees."""
 
-import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+import scipy.sparse
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gpuens.data.arrays import array_library, check_features, device_of, is_on_gpu, to_host
-from gpuens.data.devices import fit_backend, predict_backend
-from gpuens.data.targets import Targets, check_targets
-from gpuens.estimators.growth import resolve_growth
+from gpuens.data.arrays import to_host
+from gpuens.data.targets import Targets
+from gpuens.estimators.base import AveragedClassifier, AveragedRegressor, AveragedTrees
+from gpuens.estimators.growth import feature_count
 from gpuens.estimators.parameters import (
-    CLASS_WEIGHT,
+    CLASS_CRITERION,
     PARAMETERS,
-    Parameter,
+    REGRESSION_CRITERION,
     check_parameters,
+    class_weight_parameter,
     documented,
-    one_of,
 )
 from gpuens.model.forest import Forest
-from gpuens.training.averaging import add_trees
+from gpuens.model.nodes import decision_paths
 from gpuens.training.out_of_bag import check_same_rows, score_out_of_bag
 
 
 @dataclass(eq=False, repr=False)
-class _Forest(BaseEstimator):
+class _Forest(AveragedTrees):
     n_estimators: int = 100
     _: KW_ONLY
-    criterion: str = "squared_error"
-    max_depth: int | None = None
-    min_samples_split: int | float = 2
-    min_samples_leaf: int | float = 1
-    min_weight_fraction_leaf: float = 0.0
     max_features: str | int | float | None = 1.0
     bootstrap: bool = True
     max_samples: int | float | None = None
-    random_state: int | np.random.RandomState | None = None
-    n_jobs: int | None = None
-    device: str = "auto"
     oob_score: bool | Callable[..., float] = False
     warm_start: bool = False
     verbose: int = 0
 
-    _random_cuts: ClassVar[bool] = False
+    _fixed: ClassVar[dict[str, Any]] = {"splitter": "best"}
     _oob_attribute: ClassVar[str]
-    _parameters: ClassVar[dict[str, Parameter]]
     _attributes: ClassVar[dict[str, str]] = {
-        "device_": "Where the fit ran: 'cpu' or 'cuda:N'. The model itself is on the host.",
-        "feature_importances_": "Each column's share of the impurity that a tree's splits remove, averaged over trees.",
+        "estimators_": "The trees as scikit-learn's own, each built when it is asked for.",
+        "estimator_": "An unfitted scikit-learn tree with the forest's parameters.",
         "estimators_samples_": "The rows that each tree drew, with repeats.",
         "oob_score_": "With oob_score, the score of the out-of-bag predictions.",
-        "n_features_in_": "The number of columns seen in the fit.",
-        "feature_names_in_": "Their names, if X was a frame with string names.",
-        "n_outputs_": "The number of targets, which is 1.",
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
 
-        X is an [n_rows, n_columns] array, frame or CuPy array of numbers, with NaN for missing values. y has a
-        target for each row. sample_weight multiplies each row's say in splits and leaves; rows of weight 0 are left
-        out altogether.
+        X is an [n_rows, n_columns] array, frame, sparse matrix or device array. Its columns may hold numbers, text,
+        categories or times, and missing values. y has one target, or several, for each row. sample_weight multiplies
+        each row's say in splits and leaves; rows of weight 0 are left out altogether.
         """
+        return self._fit_atomically(X, y, sample_weight)
+
+    def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_parameters(self)
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation is only available if bootstrap=True.")
-        fitted, continues = copy.copy(self), bool(self.warm_start) and self.__sklearn_is_fitted__()
-        X = check_features(fitted, X, fitting=not continues)
-        classify, class_weight = isinstance(self, ClassifierMixin), getattr(self, "class_weight", None)
-        targets = check_targets(y, sample_weight, X.shape[0], classify=classify, class_weight=class_weight)
+        continues, n_trees = bool(self.warm_start) and self.__sklearn_is_fitted__(), int(self.n_estimators)
+        X, targets = self._prepare(X, y, sample_weight, continues=continues)
         forest = self._forest_to_continue(targets) if continues else Forest.empty(targets.n_classes, X.shape[1])
-        fitted._train(forest, X, targets)
-        self.__dict__ = fitted.__dict__
-        return self
+        trainer = self._trainer(X, targets, n_trees - len(forest.trees))
+        if n_trees > len(forest.trees):
+            forest = trainer.extend(forest, n_trees, bool(self.verbose))
+        self._adopt(forest, targets.classes, trainer.backend.name)
+        for stale in "oob_score_", self._oob_attribute:
+            self.__dict__.pop(stale, None)
+        if self.oob_score:
+            metric, backend, X = self.oob_score if callable(self.oob_score) else None, trainer.backend, trainer.X
+            del trainer  # with its codes
+            means, self.oob_score_ = score_out_of_bag(forest, backend, X, targets, metric)
+            setattr(self, self._oob_attribute, means)
 
     def _forest_to_continue(self, targets: Targets) -> Forest:
         n_trees = len(self._forest.trees)
@@ -85,34 +81,44 @@ class _Forest(BaseEstimator):
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {n_trees} trees that warm_start keeps."
             )
-        if targets.classes is not None and not np.array_equal(targets.classes, self.classes_):
-            raise ValueError(f"warm_start needs the earlier fit's classes, {self.classes_}; y has {targets.classes}.")
+        if (n_outputs := len(targets.n_classes)) != self.n_outputs_:
+            raise ValueError(f"warm_start needs the earlier fit's {self.n_outputs_} outputs; y has {n_outputs}.")
+        for earlier, given in zip(self._classes, targets.classes, strict=True):
+            if not np.array_equal(earlier, given):
+                raise ValueError(f"warm_start needs the earlier fit's classes, {earlier}; y has {given}.")
         if self.oob_score:
             check_same_rows(self._forest, targets)
         if self.n_estimators == n_trees:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
         return self._forest
 
-    def _train(self, forest: Forest, X: Any, targets: Targets) -> None:
-        """Set every fitted attribute but those of X."""
-        n_rows, n_trees = len(targets.values), int(self.n_estimators)
-        growth, n_new = resolve_growth(self, n_rows, X.shape[1]), n_trees - len(forest.trees)
-        backend = fit_backend(self.device, self.n_jobs, X, n_rows * growth.max_features * n_new)
-        X = to_host(X) if backend.name == "cpu" else X
-        if n_new:
-            seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-            forest = add_trees(forest, backend, X, targets, growth, n_trees, seed, bool(self.verbose))
-        self._forest: Forest = forest
-        self.device_, self.n_outputs_ = backend.name, 1
-        if targets.classes is not None:
-            self.classes_: np.ndarray = targets.classes
-            self.n_classes_ = targets.n_classes
-        for stale in "oob_score_", self._oob_attribute:
-            self.__dict__.pop(stale, None)
-        if self.oob_score:
-            metric = self.oob_score if callable(self.oob_score) else None
-            means, self.oob_score_ = score_out_of_bag(forest, backend, X, targets, metric)
-            setattr(self, self._oob_attribute, means)
+    def apply(self, X: Any) -> Any:
+        """Return the [n_rows, n_estimators] leaves that the rows reach, numbered as in `estimators_`.
+
+        Device input gets device output.
+        """
+        return self._walk(X, Forest.leaves)
+
+    def decision_path(self, X: Any) -> tuple[scipy.sparse.csr_matrix, np.ndarray]:
+        """Return a sparse matrix, on the host, of the nodes that each row passes, and each tree's first column."""
+        leaves = to_host(self.apply(X))
+        return decision_paths(self._forest, leaves)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted scikit-learn tree with the forest's parameters."""
+        from gpuens.export.sklearn_trees import template_for  # slow to import
+
+        check_is_fitted(self)
+        return template_for(self.get_params(deep=False), is_classifier(self), self._fixed["splitter"] == "random")
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        """The trees as scikit-learn's own. Asking for one that would route rows differently raises ValueError."""
+        from gpuens.export.sklearn_trees import SklearnTrees  # slow to import
+
+        template = self.estimator_
+        return SklearnTrees(self._forest, self._schema, template, feature_count(self.max_features, self.n_features_in_))
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -120,87 +126,45 @@ class _Forest(BaseEstimator):
         check_is_fitted(self)
         return self._forest.drawn_rows()
 
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the impurity that a tree's splits remove, averaged over trees."""
-        check_is_fitted(self)
-        return self._forest.importances()
+    def __len__(self) -> int:
+        return len(self.estimators_)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_forest")
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def _mean_of_trees(self, X: Any) -> Any:
-        if not self.__sklearn_is_fitted__():  # the full check costs as much as predicting a row
-            check_is_fitted(self)
-        X = check_features(self, X, fitting=False)
-        with device_of(X):
-            return self._forest.mean(predict_backend(self.device, self.n_jobs, X, self._forest.trees), X)
+    def __bool__(self) -> bool:
+        return True  # whether or not it has a length yet
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _ForestClassifier(ClassifierMixin, _Forest):
+class _ForestClassifier(AveragedClassifier, _Forest):
     criterion: str = "gini"
     max_features: str | int | float | None = "sqrt"
-    class_weight: dict[Any, float] | str | None = None
+    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
 
     _oob_attribute: ClassVar[str] = "oob_decision_function_"
     _parameters: ClassVar = PARAMETERS | {
-        "criterion": one_of("gini", "entropy", "log_loss", meaning="The impurity. The last two are the same."),
-        "class_weight": CLASS_WEIGHT,
+        "criterion": CLASS_CRITERION,
+        "class_weight": class_weight_parameter("balanced", "balanced_subsample"),
     }
-    _attributes: ClassVar = _Forest._attributes | {
-        "classes_": "The sorted labels.",
-        "n_classes_": "Their number.",
+    _attributes: ClassVar = {
+        **AveragedClassifier._attributes,
+        **_Forest._attributes,
         _oob_attribute: "With oob_score, each training row's probabilities from the trees that did not draw it.",
     }
 
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of a row's leaf, averaged over the trees. Device input gets device output."""
-        return self._mean_of_trees(X)
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba(X)`. NumPy's and CuPy's may differ in the last bit."""
-        probabilities = self._mean_of_trees(X)
-        with device_of(probabilities), np.errstate(divide="ignore"):
-            return array_library(probabilities).log(probabilities)
+@dataclass(eq=False, repr=False, kw_only=True)
+class _ForestRegressor(AveragedRegressor, _Forest):
+    max_features: str | int | float | None = 1.0
 
-    def predict(self, X: Any) -> Any:
-        """Return each row's likeliest class. Device input gets device output, unless the labels are not numbers."""
-        probabilities = self._mean_of_trees(X)
-        with device_of(probabilities):
-            best = probabilities.argmax(axis=1)
-            if is_on_gpu(best) and self.classes_.dtype.kind in "biuf":
-                return array_library(best).asarray(self.classes_).take(best)
-            return self.classes_.take(to_host(best))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of `predict(X)`."""
-        from sklearn.metrics import accuracy_score  # slow to import, and most fits are never scored
-
-        return accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
-
-
-class _ForestRegressor(RegressorMixin, _Forest):
     _oob_attribute: ClassVar[str] = "oob_prediction_"
-    _attributes: ClassVar = _Forest._attributes | {
-        _oob_attribute: "With oob_score, each training row's prediction from the trees that did not draw it."
+    _parameters: ClassVar = PARAMETERS | {"criterion": REGRESSION_CRITERION}
+    _attributes: ClassVar = {
+        **AveragedRegressor._attributes,
+        **_Forest._attributes,
+        _oob_attribute: "With oob_score, each training row's prediction from the trees that did not draw it.",
     }
-    _parameters: ClassVar = PARAMETERS | {"criterion": one_of("squared_error", meaning="The impurity.")}
-
-    def predict(self, X: Any) -> Any:
-        """Return the mean target of a row's leaf, averaged over the trees. Device input gets device output."""
-        return self._mean_of_trees(X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict(X)`."""
-        from sklearn.metrics import r2_score  # slow to import, and most fits are never scored
-
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
 
 @documented
@@ -220,7 +184,7 @@ class ExtraTreesClassifier(_ForestClassifier):
 
     bootstrap: bool = False
 
-    _random_cuts: ClassVar[bool] = True
+    _fixed: ClassVar[dict[str, Any]] = {"splitter": "random"}
 
 
 @documented
@@ -230,4 +194,4 @@ class ExtraTreesRegressor(_ForestRegressor):
 
     bootstrap: bool = False
 
-    _random_cuts: ClassVar[bool] = True
+    _fixed: ClassVar[dict[str, Any]] = {"splitter": "random"}

@@ -3,20 +3,46 @@
 import math
 from typing import Any
 
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuens.data.schema import Schema
+from gpuens.data.targets import Targets
 from gpuens.estimators.parameters import is_int
-from gpuens_kernels.interface import MAX_ROWS, Growth
+from gpuens.estimators.selectors import monotonic_directions
+from gpuens.training.averaging import Recipe
+from gpuens_kernels.interface import MAX_ROWS, Growth, Impurity
+
+_IMPURITIES = {
+    "entropy": Impurity.ENTROPY,
+    "log_loss": Impurity.ENTROPY,
+    "poisson": Impurity.POISSON,
+    "absolute_error": Impurity.ABSOLUTE,
+}
 
 
-def resolve_growth(estimator: Any, n_rows: int, n_columns: int) -> Growth:
-    return Growth(
-        max_depth=min(int(estimator.max_depth or MAX_ROWS), MAX_ROWS),
-        min_samples_split=max(_row_count(estimator.min_samples_split, n_rows), 2),
-        min_samples_leaf=_row_count(estimator.min_samples_leaf, n_rows),
-        min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
-        max_features=_feature_count(estimator.max_features, n_columns),
-        n_draws=_draw_count(estimator.bootstrap, estimator.max_samples, n_rows),
-        entropy=estimator.criterion in ("entropy", "log_loss"),
-        random_cuts=estimator._random_cuts,
+def resolve_recipe(params: dict[str, Any], schema: Schema, targets: Targets) -> Recipe:
+    """`params` are a forest's, and "splitter"."""
+    n_rows, n_leaves = len(targets.values), min(int(params["max_leaf_nodes"] or 0), MAX_ROWS)
+    growth = Growth(
+        max_depth=min(int(params["max_depth"] or MAX_ROWS), n_leaves - 1 if n_leaves else MAX_ROWS),
+        min_samples_split=max(_row_count(params["min_samples_split"], n_rows), 2),
+        min_samples_leaf=_row_count(params["min_samples_leaf"], n_rows),
+        min_weight_fraction_leaf=float(params["min_weight_fraction_leaf"]),
+        max_features=feature_count(params["max_features"], schema.n_columns),
+        n_draws=_draw_count(params["bootstrap"], params["max_samples"], n_rows),
+        random_cuts=params["splitter"] == "random",
+        views=schema.views,
+        directions=monotonic_directions(params["monotonic_cst"], schema, targets.n_classes),
+    )
+    return Recipe(
+        growth,
+        _IMPURITIES.get(params["criterion"], Impurity.SQUARED),
+        n_leaves,
+        float(params["min_impurity_decrease"]),
+        float(params["ccp_alpha"]),
+        balances=params.get("class_weight") == "balanced_subsample",
+        seed=int(check_random_state(params["random_state"]).randint(2**63, dtype=np.int64)),
     )
 
 
@@ -35,7 +61,7 @@ def _row_count(value: float, n_rows: int) -> int:
     return min(int(value), MAX_ROWS + 1) if is_int(value) else math.ceil(value * n_rows)
 
 
-def _feature_count(value: str | float | None, n_columns: int) -> int:
+def feature_count(value: str | float | None, n_columns: int) -> int:
     if value is None:
         return n_columns
     if isinstance(value, str):

@@ -1,9 +1,10 @@
 """What each parameter means and may be: one table for both the checks and the docstrings."""
 
+import dataclasses
 import inspect
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,10 +27,33 @@ def _is_bool(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
-def _is_class_weight(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in value.values())
-    return value is None or (isinstance(value, str) and value == "balanced")
+def _is_size(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < np.inf
+
+
+def _is_class_weight(value: Any, names: tuple[str, ...]) -> bool:
+    if value is None or isinstance(value, str):
+        return value is None or value in names
+    dicts = value if isinstance(value, list) else [value]
+    return all(isinstance(weights, dict) and all(map(_is_size, weights.values())) for weights in dicts)
+
+
+def _is_list_of(value: Any, accepts: Callable[[Any], bool]) -> bool:
+    is_list = (
+        isinstance(value, Collection) and not isinstance(value, str | bytes | dict) and getattr(value, "ndim", 1) == 1
+    )
+    return is_list and all(map(accepts, value))
+
+
+def _is_directions(value: Any) -> bool:
+    entries = list(value.values()) if isinstance(value, dict) else value
+    return value is None or _is_list_of(entries, lambda entry: isinstance(entry, Real) and entry in (-1, 0, 1))
+
+
+def _is_selection(value: Any) -> bool:
+    if value is None or isinstance(value, str):
+        return value in (None, "from_dtype")
+    return _is_list_of(value, lambda key: isinstance(key, str | Integral | np.bool_))
 
 
 def _is_float(value: Any) -> bool:
@@ -114,18 +138,62 @@ PARAMETERS = {
         lambda value: _is_bool(value) or is_int(value, 0),
         "Whether to show a progress bar.",
     ),
+    "max_leaf_nodes": Parameter(
+        "None or an int of at least 2",
+        lambda value: value is None or is_int(value, 2),
+        "The most leaves in a tree, which then makes its best splits first.",
+    ),
+    "min_impurity_decrease": Parameter(
+        "a finite number of at least 0",
+        _is_size,
+        "The fall in impurity, times the node's share of its tree's weight, that a split must give.",
+    ),
+    "ccp_alpha": Parameter(
+        "a finite number of at least 0",
+        _is_size,
+        "The price of a leaf in minimal cost-complexity pruning. 0 prunes nothing.",
+    ),
+    "monotonic_cst": Parameter(
+        "None, or -1, 0 or 1 for each column, as an array or as a dict by name",
+        _is_directions,
+        "Whether the prediction, or the probability of the second of two classes, must fall or rise with a column.",
+    ),
+    "categorical_features": Parameter(
+        "None, 'from_dtype', or an array of positions, of names or of a bool for each column",
+        _is_selection,
+        "Columns of codes that are categories, not amounts. Text and category columns are categories anyway.",
+    ),
+    "splitter": one_of("best", "random", meaning="Whether a node tries every cut of a column, or one random cut."),
 }
-CLASS_WEIGHT = Parameter(
-    "None, 'balanced' or a dict of finite weights of at least 0",
-    _is_class_weight,
-    "A factor on the weights of each class's rows. 'balanced' gives all classes the same total weight.",
+CLASS_CRITERION = one_of("gini", "entropy", "log_loss", meaning="The impurity. The last two are the same.")
+REGRESSION_CRITERION = one_of(
+    "squared_error",
+    "friedman_mse",
+    "poisson",
+    "absolute_error",
+    meaning="The impurity. The first two are the same. With the last, leaves are medians and the fit runs on the CPU.",
 )
+
+
+def class_weight_parameter(*names: str) -> Parameter:
+    """Describe `class_weight`, which may also be one of these names."""
+    return Parameter(
+        f"None, {', '.join(map(repr, names))}, a dict of finite weights of at least 0, or a list of such dicts",
+        lambda value: _is_class_weight(value, names),
+        "A factor on the weights of each class's rows. Balancing gives all classes the same total weight: in the whole "
+        "table or, by subsample, in each tree's bootstrap.",
+    )
+
+
+def fields(estimator: Any) -> list[str]:
+    """Return the names of gpuens's own parameters, whatever a subclass's constructor takes."""
+    return [field.name for field in dataclasses.fields(estimator)]
 
 
 def check_parameters(estimator: Any) -> None:
     """Raise a ValueError that names the first parameter with a value that is not allowed."""
-    for name, parameter in estimator._parameters.items():
-        value = getattr(estimator, name)
+    for name in fields(estimator):
+        value, parameter = getattr(estimator, name), estimator._parameters[name]
         if not parameter.accepts(value):
             owner = type(estimator).__name__
             raise ValueError(f"The {name!r} parameter of {owner} must be {parameter.allowed}. Got {value!r} instead.")

@@ -2,35 +2,85 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuens.data.arrays import array_library
+from gpuens.data.memory import require_memory
+from gpuens_kernels.cpu.flat import Flat, flatten, number_slots
 from gpuens_kernels.cpu.sample import drawn_rows
-from gpuens_kernels.interface import Backend, Bootstraps, Grown, Trees
+from gpuens_kernels.interface import Backend, Bootstraps, Grown, Impurity, Trees
 
 _SHARE_BITS = 36  # leaves room for 2**27 trees
 
 
+class Units(NamedTuple):
+    """What the fixed-point figures of some trees come to."""
+
+    weight: float  # for each unit of a node's weight
+    impurity: float  # scikit-learn's, for each unit of gain over weight
+    gain_scale: float  # stored losses are gains times this
+
+    def to_gain(self, impurity: float) -> float:
+        return impurity and (impurity / self.impurity if self.impurity else math.inf)
+
+
+class Stage(NamedTuple):
+    """One fit that added trees."""
+
+    bootstraps: Bootstraps
+    impurity: Impurity
+    units: Units
+    singles: bool  # float32 held every value of X
+
+
+def count_annotations(stages: tuple[Stage, ...], n_outputs: int) -> np.ndarray:
+    """Return the parts that each tree's splits have."""
+    parts = [n_outputs * (stage.impurity is Impurity.ABSOLUTE) for stage in stages]
+    return np.repeat(parts, [len(stage.bootstraps.trees) for stage in stages])
+
+
+def leaf_width(n_classes: tuple[int, ...]) -> int:
+    """Return the sums that leaves add to. A single output of two classes needs only the share of the second."""
+    return 1 if n_classes == (2,) else sum(n_classes) or len(n_classes)
+
+
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees whose leaves are averaged. With two classes, leaves hold only the share of the second."""
+    """Trees whose leaves are averaged."""
 
-    n_classes: int  # 0 for regression
+    n_classes: tuple[int, ...]  # of each output; 0 for regression
     trees: Trees
-    bootstraps: tuple[Bootstraps, ...]  # one for each fit that added trees
+    stages: tuple[Stage, ...]
     shares: np.ndarray  # each column's share of a tree's gain, summed over the trees as integers, in any order
 
     @classmethod
-    def empty(cls, n_classes: int, n_columns: int) -> "Forest":
+    def empty(cls, n_classes: tuple[int, ...], n_columns: int) -> "Forest":
         return cls(n_classes, Trees(), (), np.zeros(n_columns, np.int64))
 
-    def extended(self, grown: Grown, bootstraps: Bootstraps) -> "Forest":
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpuens.model.packing import pack_forest, unpack_forest  # which import this module
+
+        return unpack_forest, pack_forest(self)
+
+    def extended(self, grown: Grown, stage: Stage) -> "Forest":
         """Return a forest with more trees."""
         shares = grown.gains / np.maximum(grown.gains.sum(axis=1, keepdims=True), 1)
         shares = self.shares + (shares * math.ldexp(1.0, _SHARE_BITS)).astype(np.int64).sum(axis=0)
-        return Forest(self.n_classes, Trees([*self.trees, *grown.trees]), (*self.bootstraps, bootstraps), shares)
+        return Forest(self.n_classes, Trees([*self.trees, *grown.trees]), (*self.stages, stage), shares)
+
+    @property
+    def bootstraps(self) -> list[Bootstraps]:
+        return [stage.bootstraps for stage in self.stages]
+
+    def stage_of(self, tree: int) -> Stage:
+        return next(stage for stage in self.stages if tree in stage.bootstraps.trees)
+
+    def flat(self, some: slice = slice(None)) -> Flat:
+        return flatten(Trees(self.trees[some]), count_annotations(self.stages, len(self.n_classes))[some])
 
     def importances(self) -> np.ndarray:
         return self.shares / max(self.shares.sum(), 1)
@@ -39,25 +89,39 @@ class Forest:
         """Return the rows of X that each tree drew."""
         return [drawn_rows(fit, tree) for fit in self.bootstraps for tree in fit.trees]
 
-    def mean(self, backend: Backend, X: Any) -> Any:
-        """Return the [n_rows] predictions or the [n_rows, n_classes] probabilities, where X lives."""
-        return self._completed(backend.predict(self.trees, self._n_outputs, X) / len(self.trees))
+    def mean(self, backend: Backend, X: Any) -> list[Any]:
+        """Return each output's [n_rows] predictions or [n_rows, n_classes] probabilities, where X lives."""
+        width = leaf_width(self.n_classes)
+        _require_result(X, 2 * width)
+        return self._by_output(backend.predict(self.trees, width, X) / len(self.trees))
 
-    def out_of_bag_mean(self, backend: Backend, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def out_of_bag_mean(self, backend: Backend, X: Any) -> tuple[list[np.ndarray], np.ndarray]:
         """Return `mean` of the training X over the trees that did not draw each row, and where there are any."""
-        sums = backend.out_of_bag(self.trees, self._n_outputs, X, self.bootstraps)
+        _require_result(X, 3 * leaf_width(self.n_classes))
+        sums = backend.out_of_bag(self.trees, leaf_width(self.n_classes), X, self.bootstraps)
         counts = sums[:, -1:]
-        return self._completed(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
+        return self._by_output(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
 
-    @property
-    def _n_outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+    def leaves(self, backend: Backend, X: Any) -> Any:
+        """Return the [n_rows, n_trees] numbers, in pre-order, of the leaves that the rows reach, where X lives."""
+        _require_result(X, 3 * len(self.trees))
+        arrays, (numbers, starts) = array_library(X), self._numbering
+        return arrays.asarray(numbers).take(backend.apply(self.trees, X) + arrays.asarray(starts)).astype(np.int64)
 
-    def _completed(self, means: Any) -> Any:
-        if self.n_classes == 0:
-            return means.ravel()
-        if self.n_classes == 1:
-            return 1.0 - means
-        if self.n_classes == 2:
-            return array_library(means).concatenate([1.0 - means, means], axis=1)
-        return means
+    @cached_property
+    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
+        return number_slots(self.trees)
+
+    def _by_output(self, means: Any) -> list[Any]:
+        if not self.n_classes[0]:
+            return [means[:, output] for output in range(len(self.n_classes))]
+        if self.n_classes == (1,):
+            return [1.0 - means]
+        if self.n_classes == (2,):
+            return [array_library(means).concatenate([1.0 - means, means], axis=1)]
+        return [means[:, begin:end] for begin, end in pairwise([0, *accumulate(self.n_classes)])]
+
+
+def _require_result(X: Any, words_per_row: int) -> None:
+    if array_library(X) is np:  # CuPy refuses at once, with the size
+        require_memory(8 * X.shape[0] * words_per_row, "The result", "Pass fewer rows at a time.")

@@ -1,24 +1,99 @@
 """Train an ensemble whose trees are independent and whose prediction is their mean."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
+import scipy.sparse
+
+from gpuens.data.memory import require_memory
 from gpuens.data.targets import Targets
-from gpuens.model.forest import Forest
-from gpuens.training.monitoring import progress_bar
-from gpuens.training.statistics import class_statistics, regression_statistics
-from gpuens_kernels.interface import Backend, Bootstraps, Growth
+from gpuens.model.forest import Forest, Stage
+from gpuens.training.balancing import class_factors
+from gpuens.training.monitoring import watching
+from gpuens.training.pruning import Cutback, grow_pruned, weakest_links
+from gpuens.training.statistics import make_statistics
+from gpuens_kernels.cpu.pruning import list_splits
+from gpuens_kernels.interface import Backend, Bootstraps, Grown, Growth, Impurity, Progress, Pruning
+from gpuens_kernels.plan import float_type
+
+_BYTES_PER_TREE = 200  # beside its nodes
 
 
-def add_trees(
-    forest: Forest, backend: Backend, X: Any, targets: Targets, growth: Growth, n_trees: int, seed: int, verbose: bool
-) -> Forest:
-    """Return `forest` grown to `n_trees` trees, on the rows that `targets` keeps."""
-    table = backend.bin(X, targets.rows)
-    if targets.n_classes:
-        statistics = class_statistics(targets.values, targets.n_classes, targets.weights, growth.n_draws)
-    else:
-        statistics = regression_statistics(targets.values, targets.weights, growth.n_draws)
-    trees = range(len(forest.trees), n_trees)
-    with progress_bar(len(trees), backend.name, verbose) as progress:
-        grown = backend.grow(table, statistics, growth, seed, trees, progress)
-    return forest.extended(grown, Bootstraps(seed, trees, growth.n_draws, len(targets.values), targets.rows))
+class Recipe(NamedTuple):
+    """How to grow trees, in the user's units."""
+
+    growth: Growth
+    impurity: Impurity
+    max_leaf_nodes: int  # 0 is no limit
+    min_impurity_decrease: float
+    ccp_alpha: float
+    balances: bool  # each tree weighs its own classes
+    seed: int
+
+
+@dataclass
+class Trainer:
+    """Binned data and its statistics, from which any tree can be grown."""
+
+    backend: Backend
+    X: Any
+    targets: Targets
+    recipe: Recipe
+    n_threads: int
+
+    def __post_init__(self) -> None:
+        impurity, n_draws = self.recipe.impurity, self.recipe.growth.n_draws
+        self.statistics, self.units = make_statistics(self.targets, impurity, n_draws, self.recipe.balances)
+        self.table = self.backend.bin(self.X.tocsc() if scipy.sparse.issparse(self.X) else self.X, self.targets.rows)
+
+    def extend(self, forest: Forest, n_trees: int, verbose: bool) -> Forest:
+        """Return `forest` grown to `n_trees` trees."""
+        trees, recipe = range(len(forest.trees), n_trees), self.recipe
+        cutback = Cutback(self._most_splits, self.units.to_gain(recipe.ccp_alpha))
+        with watching(len(trees), self.backend.name, verbose) as progress:
+
+            def grow(some: range, pruning: Pruning) -> Grown:
+                return self._grow(some, pruning, _ignore if pruning.surveys else progress)
+
+            if any(cutback):
+                grown = grow_pruned(grow, recipe.seed, trees, len(self.targets.values), cutback)
+            else:
+                grown = grow(trees, Pruning())
+        singles = float_type(self.X.dtype) is np.float32
+        return forest.extended(grown, Stage(self._bootstraps(trees), recipe.impurity, self.units, singles))
+
+    def pruning_path(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each `ccp_alpha` at which the first tree loses splits, and the impurity that comes back."""
+        (tree,) = self._grow(range(1), Pruning(surveys=True, best_first=self._most_splits), _ignore).trees
+        prices, lost = weakest_links(list_splits(tree, self.recipe.seed, 0, self._most_splits))
+        return prices * self.units.impurity, lost * self.units.impurity
+
+    @property
+    def _most_splits(self) -> int:
+        return max(self.recipe.max_leaf_nodes - 1, 0)
+
+    def _bootstraps(self, trees: range) -> Bootstraps:
+        n_draws, n_rows = self.recipe.growth.n_draws, len(self.targets.values)
+        return Bootstraps(self.recipe.seed, trees, n_draws, n_rows, self.targets.rows)
+
+    def _grow(self, trees: range, pruning: Pruning, progress: Progress) -> Grown:
+        recipe = self.recipe
+        growth = recipe.growth._replace(min_gain=self.units.to_gain(recipe.min_impurity_decrease), pruning=pruning)
+        if recipe.balances:
+            factors = class_factors(self.targets, self.statistics, self._bootstraps(trees), self.n_threads)
+            growth = growth._replace(class_factors=factors)
+        return self.backend.grow(self.table, self.statistics, growth, recipe.seed, trees, progress)
+
+
+def _ignore(n_trees: int, n_bytes: int) -> None:
+    pass
+
+
+def require_room(shape: tuple[int, int], n_outputs: int, n_trees: int, n_threads: int) -> None:
+    """Refuse a fit whose working memory cannot be had. `n_threads` is 0 if it runs on a GPU."""
+    n_rows, n_columns = shape
+    codes = n_columns * (3 * n_rows + 2**13) if n_threads else 0
+    rows = n_rows * (24 * (1 + n_outputs) + 40 * min(n_threads, n_trees))
+    advice = "Use fewer rows, columns, trees or threads."
+    require_memory(codes + rows + n_trees * (16 * n_columns + _BYTES_PER_TREE), "This fit", advice)

@@ -1,25 +1,33 @@
-"""Show how far a fit has got."""
+"""Watch a fit: show how far it has got, and stop it early if its model cannot fit in memory."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from gpuens.data.memory import require_memory
 from gpuens_kernels.interface import Progress
+
+_ADVICE = "Use fewer trees, or limit them with max_depth, min_samples_leaf or max_samples."
 
 
 @contextmanager
-def progress_bar(n_trees: int, device: str, shown: bool) -> Iterator[Progress]:
-    """Yield a function that any thread may call with a number of finished trees."""
-    if not shown:
-        yield lambda count: None
-        return
-    from tqdm.auto import tqdm  # slow to import in a notebook
+def watching(n_trees: int, device: str, shown: bool) -> Iterator[Progress]:
+    """Yield a function that any thread may call as trees are finished."""
+    lock, done, size, next_look = threading.Lock(), 0, 0, 0
+    with ExitStack() as stack:
+        if shown:
+            from tqdm.auto import tqdm  # slow to import in a notebook
 
-    lock = threading.Lock()
-    with tqdm(total=n_trees, desc=f"Growing on {device}", unit="tree") as bar:
+            bar = stack.enter_context(tqdm(total=n_trees, desc=f"Growing on {device}", unit="tree"))
 
-        def advance(count: int) -> None:
+        def advance(count: int, n_bytes: int) -> None:
+            nonlocal done, size, next_look
             with lock:
-                bar.update(count)
+                done, size = done + count, size + n_bytes
+                if shown:
+                    bar.update(count)
+                if done >= next_look:
+                    next_look = 2 * done
+                    require_memory(size * (n_trees - done) // done, f"The rest of these {n_trees:,} trees", _ADVICE)
 
         yield advance

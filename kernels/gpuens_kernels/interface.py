@@ -1,6 +1,7 @@
 """The operations that a back end offers, and the records that cross them."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -13,16 +14,18 @@ NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.uint
 
 MAX_ROWS = 2_000_000_000
 MAX_COLUMNS = 1_000_000_000
+#: Of all outputs together; a regression target counts as one.
+MAX_CLASSES = 1_000_000
 #: Differences and sums of larger numbers could overflow.
 MAX_MAGNITUDE = 1e300
-#: Called, from any thread, with the number of trees that have just been finished.
-Progress = Callable[[int], object]
+#: Called, from any thread, with the number of trees that have just been finished and the bytes that they take.
+Progress = Callable[[int, int], object]
 
 
 class ValueOutOfRange(ValueError):
     """X holds a value that no tree can place."""
 
-    def __init__(self, column: int) -> None:
+    def __init__(self, column: int | str) -> None:
         super().__init__(column)
 
     def __str__(self) -> str:
@@ -53,19 +56,39 @@ class Table(NamedTuple):
     by_column: np.ndarray | None = None  # the CPU's column-major copy of `codes.coarse`
 
 
-class Statistics(NamedTuple):
-    """What trees are fitted to, in fixed point on the host. No tree's sums reach 2**62.
+class Impurity(Enum):
+    SQUARED = "squared"  # squared error, and so gini: that of each class's indicator
+    ENTROPY = "entropy"
+    POISSON = "poisson"
+    ABSOLUTE = "absolute"  # on the CPU only
 
-    A pair is (weight, value). With `n_classes` above 2 the value is the row's class. Otherwise it is
-    weight × target, where a two-class target is 0 or 1; a gradient and hessian have the same form.
+
+class Statistics(NamedTuple):
+    """What trees are fitted to, in fixed point on the host. No tree's sums reach 2**62. Rows take one of three forms.
+
+    pairs    (weight, weight × target), for regression and for two classes as 0 and 1. A hessian and gradient fit too.
+    classes  (weight, class), for more classes.
+    planes   (weight, 1), for several outputs and for absolute error. A *plane* is one regression target, or one
+             class of one output, and a row has an amount in each: rules/planes.py.
     """
 
+    impurity: Impurity
     pairs: np.ndarray  # [n_rows, 2]  int32 if every sum fits, else int64
-    n_classes: int  # 0 for regression
-    targets: np.ndarray  # [n_rows] float64 for regression, else empty: a pure leaf gets its target exactly
-    centre: float  # any other leaf gets centre + unit × value / weight
-    unit: float
+    n_classes: int  # of all outputs; 0 for regression
     gain_scale: float  # a tree's gains, times this, sum to less than 2**62
+    targets: np.ndarray = np.empty(0)  # [n_rows, n_outputs] float64: targets, or classes' planes; else empty
+    centres: np.ndarray = np.zeros(1)  # [n_outputs]  a leaf is centre + unit × value / weight, unless it is pure
+    unit: float = 1.0
+    owners: np.ndarray = np.empty(0, np.int32)  # [n_planes]  each one's output; empty in the other forms
+    amounts: np.ndarray = np.empty(0, np.int64)  # [n_rows, n_outputs]  weight × target, for planes of regression
+
+
+class Pruning(NamedTuple):
+    """Growth in two passes: a survey finds the gains, and then only the splits that are to be kept are made."""
+
+    surveys: bool = False  # a split then holds its gain for each unit of its tree's weight, and no threshold
+    best_first: int = 0  # a survey need not go beyond this many splits, taken best first; 0 is no limit
+    kept: np.ndarray = np.empty(0, np.int64)  # the keys of the nodes that may split, as rules/pruning.py files them
 
 
 class Growth(NamedTuple):
@@ -77,8 +100,14 @@ class Growth(NamedTuple):
     min_weight_fraction_leaf: float
     max_features: int
     n_draws: int  # size of the bootstrap; 0 takes every row once
-    entropy: bool  # in place of gini
     random_cuts: bool  # extra trees
+    min_gain: float = 0.0  # of a split, for each unit of its tree's weight
+    directions: np.ndarray = np.empty(0, np.int32)  # [n_columns]  1 if predictions must rise, −1 if fall; or empty
+    class_factors: np.ndarray = np.empty(0)  # [n_trees, n_classes]  on the weights in each tree to grow; or empty
+    #: [n_views, n_features]  the column that stands for each feature: tree t takes row t mod n_views. Row 0 counts from
+    #: 0, and a feature's columns are all constant or all not. If this is empty, each column is a feature.
+    views: np.ndarray = np.empty(0, np.int32)
+    pruning: Pruning = Pruning()
 
 
 class Grown(NamedTuple):
@@ -127,6 +156,9 @@ class Backend(Protocol):
 
     def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
         """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives."""
+
+    def apply(self, trees: Trees, X: Any) -> Any:
+        """Return the [n_rows, n_trees] int64 slots of the leaves that the rows reach, where X lives."""
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
         """Do as `predict` on the training X, but leave out the trees that drew a row. A last column counts the others.

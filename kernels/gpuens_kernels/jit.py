@@ -20,18 +20,19 @@ def inline(function: Function) -> Function:
     return register_jitable(**_HELPER_OPTIONS)(function)
 
 
-def either(field: str, when_set: Function, when_none: Function) -> Function:
-    """Return a helper that is `when_none` if `field` of its first argument is None, and otherwise `when_set`.
+def choice(otherwise: Function, **when_set: Callable[..., Any]) -> Function:
+    """Return a helper that is one of these functions, by the first named field of its first argument that is not None.
 
-    None has a type of its own, so the choice is made during compilation and the other function is never compiled.
+    None has a type of its own, so the choice is made during compilation and the other functions are never compiled.
     """
 
     def chosen(*args: Any) -> Any:
         raise NotImplementedError("only compiled code can call this")
 
     @overload(chosen, jit_options=_HELPER_OPTIONS, strict=False)
-    def choose(record: Any, *_: Any) -> Function:
-        return when_none if record.types[record.fields.index(field)] == types.none else when_set
+    def choose(record: Any, *_: Any) -> Callable[..., Any]:
+        kinds = dict(zip(record.fields, record.types, strict=True))
+        return next((function for field, function in when_set.items() if kinds[field] != types.none), otherwise)
 
     return chosen  # type: ignore[return-value]
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.interface import (
@@ -13,13 +14,14 @@ from gpuens_kernels.interface import (
     Bootstraps,
     Codes,
     Growth,
+    Impurity,
     Statistics,
     Table,
     ValueOutOfRange,
 )
 from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
 from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
-from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.job import Extras, Job, Planes
 from gpuens_kernels.rules.random import MAX_REPEATS
 
 
@@ -50,6 +52,11 @@ def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
     )
 
 
+def dense(part: Any) -> Any:
+    """Return part of a table as an array. The gaps of a sparse matrix are zeros."""
+    return part.toarray() if scipy.sparse.issparse(part) else part
+
+
 def float_type(dtype: np.dtype) -> type:
     """Return the type in which values of `dtype` are compared: float32 if that holds them all."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
@@ -68,42 +75,80 @@ def max_repeats(n_draws: int, n_rows: int) -> int:
     return MAX_REPEATS * -(-n_draws // n_rows) if n_draws else 1
 
 
+def _has_many_classes(statistics: Statistics) -> bool:
+    return statistics.n_classes > 2 and not statistics.owners.size
+
+
 def row_order(statistics: Statistics) -> np.ndarray:
-    """Return the order in which a root lists its rows. Partitions are stable, so classes stay together in all nodes."""
-    if statistics.n_classes <= 2:
+    """Return the order in which a root lists its rows: by class, or by target for medians. Partitions keep it."""
+    if statistics.impurity is Impurity.ABSOLUTE:
+        return np.argsort(statistics.targets[:, 0], kind="stable").astype(np.uint32)
+    if not _has_many_classes(statistics):
         return np.arange(len(statistics.pairs), dtype=np.uint32)
     labels = statistics.pairs[:, 1].astype(np.min_scalar_type(statistics.n_classes))  # NumPy radix-sorts short types
     return np.argsort(labels, kind="stable").astype(np.uint32)
 
 
-def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, seed: int) -> Job:
+def _extras(arrays: Any, statistics: Statistics, growth: Growth) -> Extras | None:
+    has_planes, monotonic = statistics.owners.size > 0, bool(growth.directions.any())
+    logarithmic = statistics.impurity is Impurity.POISSON or (has_planes and statistics.impurity is Impurity.ENTROPY)
+    if not (growth.min_weight_fraction_leaf or monotonic or logarithmic or has_planes):
+        return None
+    return Extras(growth.min_weight_fraction_leaf, monotonic, arrays.asarray(growth.directions), logarithmic)
+
+
+def _planes(arrays: Any, statistics: Statistics) -> Planes | None:
+    size = statistics.owners.size
+    return Planes(size, arrays.asarray(statistics.owners), arrays.asarray(statistics.amounts.ravel())) if size else None
+
+
+def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range) -> Job:
     """Gather the inputs of growth in the memory of `arrays`, which is NumPy or CuPy."""
-    n_varying = len(table.varying)
+    varying = table.varying[None]
+    if growth.views.size:
+        varying = growth.views[:, table.varying[table.varying < growth.views.shape[1]]]
+    n_views, n_varying = varying.shape
     steps = np.arange(1, n_varying + 1, dtype=np.int32)
     steps = steps[np.gcd(steps, n_varying) == 1]
+    planes, n_outputs = _planes(arrays, statistics), len(statistics.centres)
+    max_features = min(growth.max_features, n_varying)
     return Job(
         codes=table.codes,
-        targets=arrays.asarray(statistics.targets),
-        centre=statistics.centre,
+        targets=arrays.asarray(statistics.targets.ravel()),
+        centres=arrays.asarray(statistics.centres),
         unit=statistics.unit,
         gain_scale=statistics.gain_scale,
+        n_outputs=n_outputs,
         n_classes=statistics.n_classes,
         n_columns=len(table.codes.fine),
+        slots_per_row=2 + 2 * n_outputs if statistics.impurity is Impurity.ABSOLUTE else 2 + n_outputs * bool(planes),
         seed=seed,
+        first_tree=trees.start,
         n_draws=growth.n_draws,
         max_repeats=max_repeats(growth.n_draws, table.codes.n_rows),
+        balances=growth.class_factors.size > 0,
+        class_factors=arrays.asarray(growth.class_factors.ravel()),
         max_depth=growth.max_depth if n_varying else 0,
         min_split=min(max(growth.min_samples_split, 2 * growth.min_samples_leaf), MAX_ROWS + 1),
         min_leaf=growth.min_samples_leaf,
-        max_features=min(growth.max_features, n_varying),
+        min_gain=growth.min_gain,
+        surveys=growth.pruning.surveys,
+        n_kept=growth.pruning.kept.size,
+        kept=arrays.asarray(growth.pruning.kept),
+        max_features=max_features,
+        # Two rows can be split in one way only, so the first feature wins, unless a constraint may forbid it.
+        features_for_two=max_features if growth.directions.any() else 1,
         n_varying=n_varying,
-        varying=arrays.asarray(table.varying),
+        n_views=n_views,
+        varying=arrays.asarray(varying.ravel()),
         n_steps=len(steps),
         steps=arrays.asarray(steps),
-        min_weight_fraction=growth.min_weight_fraction_leaf or None,
-        many_classes=statistics.n_classes > 2 or None,
+        extras=_extras(arrays, statistics, growth),
+        many_classes=_has_many_classes(statistics) or None,
+        planes=planes,
+        medians=statistics.impurity is Impurity.ABSOLUTE or None,
         random_cuts=growth.random_cuts or None,
-        logs=arrays.asarray(_log_table()) if growth.entropy else None,
+        logs=arrays.asarray(_log_table()) if statistics.impurity is Impurity.ENTROPY and not planes else None,
     )
 
 

@@ -74,6 +74,12 @@ class DeviceArray:
     def __cuda_array_interface__(self):
         return {**self._values.__array_interface__, "version": 3, "owner": self}
 
+    def __dlpack__(self):
+        return self
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
@@ -91,6 +97,19 @@ class DeviceArray:
         if not all(isinstance(part, int | np.integer | slice) for part in index):
             raise NotImplementedError("the stand-in has basic indexing only")
         return self._view(lambda array: array[(*index, ...)])
+
+    def __setitem__(self, index, source):
+        self._allocation.gpu.check_operand(self)
+        self[index]._write(source.compute(np.array)._values)
+
+    def astype(self, dtype):
+        return self.compute(lambda values: values.astype(dtype))
+
+    def __add__(self, other):
+        return self.compute(np.add, other)
+
+    def __eq__(self, other):
+        return self.compute(np.equal, other)
 
     @property
     def T(self):

@@ -155,8 +155,34 @@ def _make_module(gpu):
     def concatenate(arrays, axis):
         return arrays[0].compute(lambda *values: np.concatenate(values, axis), *arrays[1:])
 
+    def stack(arrays, axis):
+        return arrays[0].compute(lambda *values: np.stack(values, axis), *arrays[1:])
+
+    def searchsorted(ordered, values):
+        return ordered.compute(np.searchsorted, values)
+
+    def where(condition, chosen, scalar):
+        return condition.compute(lambda mask, values: np.where(mask, values, int(scalar)), chosen)
+
+    def from_dlpack(tensor):
+        gpu.check_operand(array := tensor.__dlpack__())  # the stand-in's capsule is the array itself
+        return array
+
     module = ModuleType("cupy")
-    vars(module).update({f.__name__: f for f in (empty, zeros, asarray, ascontiguousarray, cumsum, log, concatenate)})
+    functions = (
+        empty,
+        zeros,
+        asarray,
+        ascontiguousarray,
+        from_dlpack,
+        cumsum,
+        log,
+        concatenate,
+        stack,
+        searchsorted,
+        where,
+    )
+    vars(module).update({function.__name__: function for function in functions})
     module.__version__, module.ndarray = "emulated", DeviceArray
     module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
     module.get_default_memory_pool = lambda: SimpleNamespace(

@@ -54,7 +54,8 @@ def _integer_opcodes(kind):
         yield f"mad.wide.{kind}", _compute(double, [*two, double], f"({double})a * b + c")
     for source in "s8", "u8", *_INTEGERS[:6]:
         yield f"cvt.{kind}.{source}", _compute(kind, [source], "a")
-    yield f"cvt.rn.f64.{kind}", _compute("f64", [kind], "a")
+    for target in _FLOATS:
+        yield f"cvt.rn.{target}.{kind}", _compute(target, [kind], "a")
 
 
 def _float_opcodes(kind):

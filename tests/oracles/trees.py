@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy.special import xlogy
 
 
 def goes_left(node, X):
@@ -23,22 +24,31 @@ def visit(tree, X, rows):
 
 
 def leaf_output(tree, node, n_classes):
-    """Return a leaf's mean target, or its share of each class."""
-    if n_classes <= 2:
+    """Return a leaf's target for each output or, if `n_classes` is not 0, its share of each class."""
+    if node["child"] < 2**31:
         return np.array([1 - node["value"], node["value"]] if n_classes else [node["value"]])
-    shares, first = np.zeros(n_classes), int(node["child"])
-    for part in tree[first : first + int(node["value"])] if first else [node]:
-        shares[~part["feature"]] += part["value"]
-    return shares
+    count, first = divmod(int(node["value"].view(np.int64)), 2**32)
+    amounts = np.zeros(n_classes or count)
+    amounts[~tree[first : first + count]["feature"] if count else first] = (
+        tree[first : first + count]["value"] if count else 1
+    )
+    return amounts
 
 
-def predict(trees, X, n_classes):
-    total = np.zeros((len(X), max(n_classes, 1)))
+def predict(trees, X, n_classes, n_outputs=1):
+    total = np.zeros((len(X), n_classes or n_outputs))
     for tree in trees:
         for node, _, rows in visit(tree, X, np.arange(len(X))):
             if node["feature"] < 0:
                 total[rows] += leaf_output(tree, node, n_classes)
-    return (total if n_classes else total[:, 0]) / len(trees)
+    return (total if n_classes or n_outputs > 1 else total[:, 0]) / len(trees)
+
+
+def weighted_median(values, weights):
+    """Return the middle of the range of points that have the least absolute error."""
+    errors = np.abs(values[:, None] - values) @ weights
+    best = values[errors <= errors.min() * (1 + 1e-12)]
+    return (best.min() + best.max()) / 2
 
 
 @dataclass
@@ -55,22 +65,33 @@ class Problem:
     min_samples_leaf: int = 1
     min_weight_fraction_leaf: float = 0.0
 
+    def __post_init__(self):
+        """With several outputs, `n_classes` counts the classes of all."""
+        self.y = self.y.reshape(len(self.X), -1)
+        indicators = [column[:, None] == np.arange(column.max() + 1) for column in self.y.T] if self.n_classes else []
+        self.planes = np.hstack(indicators or [self.y]).astype(float)
+
     def mean(self, rows):
-        targets = np.eye(self.n_classes)[self.y[rows]] if self.n_classes else self.y[rows, None]
-        return np.average(targets, axis=0, weights=self.weights[rows])
+        if self.criterion == "absolute_error":
+            return np.array([weighted_median(column, self.weights[rows]) for column in self.planes[rows].T])
+        return np.average(self.planes[rows], axis=0, weights=self.weights[rows])
 
     def loss(self, rows):
-        """Return weight × impurity."""
-        weights, mean = self.weights[rows], self.mean(rows)
-        if self.criterion == "squared_error":
-            return weights @ (self.y[rows] - mean) ** 2
-        shares = mean[mean > 0]
-        return weights.sum() * (1 - shares @ shares if self.criterion == "gini" else -shares @ np.log(shares))
+        """Return weight × impurity, summed over the outputs."""
+        truth, mean = self.planes[rows], self.mean(rows)
+        if self.criterion in ("entropy", "poisson"):
+            errors = xlogy(truth, truth) - xlogy(truth, mean)
+        else:
+            errors = np.abs(truth - mean) ** (1 if self.criterion == "absolute_error" else 2)
+        return self.weights[rows] @ errors.sum(axis=1)
 
     def allows(self, rows, left):
         least = self.min_weight_fraction_leaf * self.weights.sum()
         return all(
-            side.sum() >= self.min_samples_leaf and self.weights[rows[side]].sum() >= least for side in (left, ~left)
+            side.sum() >= self.min_samples_leaf
+            and self.weights[rows[side]].sum() >= least
+            and (self.criterion != "poisson" or self.y[rows[side]].any(axis=0).all())
+            for side in (left, ~left)
         )
 
     def partitions(self, rows, columns):
@@ -82,7 +103,7 @@ class Problem:
                         yield left
 
     def must_stop(self, rows, depth):
-        return depth == self.max_depth or len(rows) < self.min_samples_split or len(set(self.y[rows])) == 1
+        return depth == self.max_depth or len(rows) < self.min_samples_split or (self.y[rows] == self.y[rows[0]]).all()
 
     def check(self, tree, search):
         """Assert that a tree is right, and return the loss that each column removes.
@@ -93,6 +114,7 @@ class Problem:
         for node, depth, rows in visit(tree, self.X, np.flatnonzero(self.weights)):
             if node["feature"] < 0:
                 assert_allclose(leaf_output(tree, node, self.n_classes), self.mean(rows), rtol=1e-9, atol=1e-9)
+                assert ~node["feature"] == len(rows)
                 if search == "all" and not self.must_stop(rows, depth):
                     assert not list(self.partitions(rows, slice(None))), "a leaf could be split"
                 continue

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.grow import grow_trees
-from gpuens_kernels.cpu.predict import out_of_bag_sums, predict_sums
+from gpuens_kernels.cpu.predict import leaf_slots, out_of_bag_sums, predict_sums
 from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
@@ -20,8 +21,8 @@ class CpuBackend:
     count_threads: Callable[[], int]
     name: str = "cpu"
 
-    def bin(self, X: np.ndarray, rows: np.ndarray | None) -> Table:
-        return bin_table(X, rows, self._threads_for(X.size))
+    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
+        return bin_table(X, rows, self._threads_for(X.shape[0] * X.shape[1]))
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
@@ -29,11 +30,14 @@ class CpuBackend:
         n_threads = self._threads_for(table.codes.n_rows * len(trees))
         return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
 
-    def predict(self, trees: Trees, n_outputs: int, X: np.ndarray) -> np.ndarray:
-        return predict_sums(trees, n_outputs, X, self._threads_for(len(X) * len(trees)))
+    def predict(self, trees: Trees, n_outputs: int, X: Any) -> np.ndarray:
+        return predict_sums(trees, n_outputs, X, self._threads_for(X.shape[0] * len(trees)))
 
-    def out_of_bag(self, trees: Trees, n_outputs: int, X: np.ndarray, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
-        return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(len(X) * len(trees)))
+    def apply(self, trees: Trees, X: Any) -> np.ndarray:
+        return leaf_slots(trees, X, self._threads_for(X.shape[0] * len(trees)))
+
+    def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
+        return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(X.shape[0] * len(trees)))
 
     def _threads_for(self, work: int) -> int:
         useful = work // _WORK_PER_THREAD

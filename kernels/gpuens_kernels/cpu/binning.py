@@ -1,5 +1,7 @@
 """Encode a table, a few columns at a time, without ever copying all of it."""
 
+from typing import Any
+
 import numpy as np
 from numba import float64, int64
 
@@ -7,7 +9,7 @@ from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import empty_codes, float_type, runs, varying_columns
+from gpuens_kernels.plan import dense, empty_codes, float_type, runs, varying_columns
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
@@ -20,9 +22,9 @@ _COPY_CELLS = 2**14  # transposed at a time, so that their cache lines are fetch
 _BLOCK = 256  # rows whose searches advance together, hiding each other's latency
 
 
-def bin_table(X: np.ndarray, rows: np.ndarray | None, n_threads: int) -> Table:
+def bin_table(X: Any, rows: np.ndarray | None, n_threads: int) -> Table:
     """Implement `Backend.bin`."""
-    n_rows, n_columns = len(X) if rows is None else len(rows), X.shape[1]
+    n_rows, n_columns = X.shape[0] if rows is None else len(rows), X.shape[1]
     codes = empty_codes(np, n_rows, n_columns, stride=n_columns)
     by_column = np.empty((n_columns, n_rows), np.uint8)
     n_present = np.empty(n_columns, np.int64)
@@ -32,7 +34,7 @@ def bin_table(X: np.ndarray, rows: np.ndarray | None, n_threads: int) -> Table:
     def encode(groups: Queue[slice]) -> None:
         scratch = np.empty(256, np.int64), np.empty(256), np.empty(_BLOCK, np.int64)
         for group in groups:
-            values = _columns(X[:, group], rows, n_rows, dtype)
+            values = _columns(dense(X[:, group]), rows, n_rows, dtype)
             encode_columns(codes, by_column, n_present, group.start, values, np.sort(values), *scratch)
 
     def transpose(parts: Queue[slice]) -> None:

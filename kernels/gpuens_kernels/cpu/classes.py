@@ -12,9 +12,10 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, no_cut, turned_range
 from gpuens_kernels.rules.gain import Totals, class_gain, class_totals, scale_for, term
+from gpuens_kernels.rules.guard import Guard
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
-from gpuens_kernels.rules.nodes import write_class_leaf, write_mixed_leaf
+from gpuens_kernels.rules.nodes import write_listed_leaf, write_part
 
 _SHORT_RUN = 12  # rows
 _CELLS_PER_ROW = 4  # a histogram of this many cells costs as much as sorting and moving one row
@@ -29,7 +30,7 @@ def _run(work: Workspace, rows: Rows, run: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def summarise(job: Job, work: Workspace, rows: Rows, tree_weight: int) -> tuple[Totals, bool]:
+def summarise(job: Job, work: Workspace, rows: Rows, guard: Guard | None) -> tuple[Totals, bool]:
     """Find a node's runs. Return its totals, and whether it holds one class."""
     run, weight = 0, 0
     previous = -1
@@ -40,7 +41,7 @@ def summarise(job: Job, work: Workspace, rows: Rows, tree_weight: int) -> tuple[
         weight += rows.pairs[2 * i]
         work.run_ends[run], work.run_weights[run] = i + 1, weight
     work.n_runs[0] = run
-    scale, terms = scale_for(job, weight, tree_weight), 0
+    scale, terms = scale_for(job, weight, guard), 0
     for index in range(run):
         terms += term(scale, _run(work, rows, index)[3])
     return class_totals(scale, weight, terms), run == 1
@@ -52,13 +53,13 @@ def write_leaf(
 ) -> int:
     """Write a leaf, and return the next free slot."""
     if pure:
-        write_class_leaf(nodes, slot, int64(rows.pairs[1]), 1, 1)
+        write_listed_leaf(nodes, slot, rows.pairs[1], 0, rows.size, node.weight)
         return free
     n_runs = work.n_runs[0]
-    write_mixed_leaf(nodes, slot, free, n_runs)
+    write_listed_leaf(nodes, slot, free, n_runs, rows.size, node.weight)
     for run in range(n_runs):
         _, _, label, weight = _run(work, rows, run)
-        write_class_leaf(nodes, free + run, label, weight, node.weight)
+        write_part(nodes, free + run, label, weight / node.weight, 0)
     return free + n_runs
 
 

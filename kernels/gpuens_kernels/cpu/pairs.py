@@ -10,28 +10,39 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, Ints, U8s
 from gpuens_kernels.rules.bits import select
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, Span, turned_range
-from gpuens_kernels.rules.gain import Totals, pair_gain, pair_totals, scale_for
+from gpuens_kernels.rules.gain import Totals, clipped, pair_gain, pair_totals, scale_for
+from gpuens_kernels.rules.guard import Guard
 from gpuens_kernels.rules.job import Job
-from gpuens_kernels.rules.nodes import write_mean_leaf
+from gpuens_kernels.rules.leaves import leaf_amount, row_loss
+from gpuens_kernels.rules.nodes import write_scalar_leaf
+from gpuens_kernels.rules.planes import targets_differ
 
 _DENSE_ROWS = 4  # with this many rows for each bucket of the span, it pays to visit them all
 
 
 @inline
-def summarise(job: Job, work: Workspace, rows: Rows, tree_weight: int) -> tuple[Totals, bool]:
-    """Return a node's totals, and whether all its rows have one target."""
+def total_pairs(rows: Rows) -> tuple[int, int]:
     weight = value = 0
     for i in range(rows.size):
         weight += rows.pairs[2 * i]
         value += rows.pairs[2 * i + 1]
-    if job.n_classes:
-        pure = (value == 0) | (value == weight)
-    else:
-        same = 1
-        while same < rows.size and job.targets[rows.ids[same]] == job.targets[rows.ids[0]]:
-            same += 1
-        pure = same == rows.size
-    return pair_totals(scale_for(job, weight, tree_weight), weight, value), pure
+    return weight, value
+
+
+@inline
+def has_one_target(job: Job, rows: Rows) -> bool:
+    same = 1
+    while same < rows.size and not targets_differ(job, int64(rows.ids[same]), int64(rows.ids[0])):
+        same += 1
+    return same == rows.size
+
+
+@inline
+def summarise(job: Job, work: Workspace, rows: Rows, guard: Guard | None) -> tuple[Totals, bool]:
+    """Return a node's totals, and whether all its rows have one target."""
+    weight, value = total_pairs(rows)
+    pure = (value == 0) | (value == weight) if job.n_classes else has_one_target(job, rows)
+    return pair_totals(scale_for(job, weight, guard), weight, value), pure
 
 
 @inline
@@ -39,8 +50,18 @@ def write_leaf(
     job: Job, work: Workspace, rows: Rows, node: Totals, pure: bool, nodes: I64s, slot: int, free: int
 ) -> int:
     """Write a leaf, and return the next free slot."""
-    write_mean_leaf(job, nodes, slot, node.weight, node.value, pure, int64(rows.ids[0]))
-    return free
+    mean, loss = node.value / node.weight, 0
+    for i in range(0 if pure or job.n_classes else rows.size):
+        loss += row_loss(job, rows.pairs[2 * i], rows.pairs[2 * i + 1], mean)
+    amount = leaf_amount(job, 0, clipped(node.scale, mean), pure, int64(rows.ids[0]))
+    return free + write_scalar_leaf(nodes, slot, free, amount, rows.size, node.weight, loss)
+
+
+@inline
+def child_values(job: Job, work: Workspace, rows: Rows, node: Totals, left: Rows) -> tuple[float, float]:
+    """Return what monotonic constraints compare, for a node whose left child has the given rows."""
+    weight, value = total_pairs(left)
+    return value / weight, (node.value - value) / (node.weight - weight)
 
 
 @inline

@@ -1,6 +1,7 @@
 """Walk blocks of rows through the trees."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import float64
@@ -10,35 +11,43 @@ from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import bootstrap_groups, float_type, runs
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
 from gpuens_kernels.pointers import Floats, I64s, U8s
-from gpuens_kernels.rules.bits import select
+from gpuens_kernels.rules.bits import bits_float, select
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
 
 _BLOCK = 256  # rows that descend a tree together, hiding each other's cache misses
 _LEVELS = 4  # between looks at which rows have reached a leaf
 _TASK_BYTES = 2**20  # of X, walked through one tree before the next tree is fetched
+_MOST_TASK_BYTES = 2**24  # however wide it is
 _TASK_WALKS = 2**22
 _MARKED_TREES = 16  # for each thread: whose bootstraps are held at once, at a byte a row
 _NOTHING_DRAWN = np.zeros((0, 0), np.uint8)
 
 
-def predict_sums(trees: Trees, n_outputs: int, X: np.ndarray, n_threads: int) -> np.ndarray:
+def predict_sums(trees: Trees, n_outputs: int, X: Any, n_threads: int) -> np.ndarray:
     """Implement `Backend.predict`."""
-    sums = np.zeros((len(X), n_outputs))
+    sums = np.zeros((X.shape[0], n_outputs))
     _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
     return sums
 
 
+def leaf_slots(trees: Trees, X: Any, n_threads: int) -> np.ndarray:
+    """Implement `Backend.apply`."""
+    words = np.empty((X.shape[0], len(trees)))
+    _add_to(words, trees.addresses, X, _NOTHING_DRAWN, n_threads, applies=True)
+    return words.view(np.int64)
+
+
 def out_of_bag_sums(
-    trees: Trees, n_outputs: int, X: np.ndarray, bootstraps: Sequence[Bootstraps], n_threads: int
+    trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps], n_threads: int
 ) -> np.ndarray:
     """Implement `Backend.out_of_bag`."""
-    sums = np.zeros((len(X), n_outputs + 1))
+    sums = np.zeros((X.shape[0], n_outputs + 1))
     for group in bootstrap_groups(bootstraps, _MARKED_TREES * n_threads):
         addresses = trees.addresses[group.trees.start : group.trees.stop]
-        _add_to(sums, addresses, X, _mark_drawn(group, len(X), n_threads), n_threads)
+        _add_to(sums, addresses, X, _mark_drawn(group, X.shape[0], n_threads), n_threads)
     return sums
 
 
@@ -53,19 +62,22 @@ def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarr
     return drawn
 
 
-def _add_to(sums: np.ndarray, addresses: np.ndarray, X: np.ndarray, drawn: np.ndarray, n_threads: int) -> None:
+def _add_to(
+    sums: np.ndarray, addresses: np.ndarray, X: Any, drawn: np.ndarray, n_threads: int, applies: bool = False
+) -> None:
     dtype = np.dtype(float_type(X.dtype))
 
     def work(parts: Queue[slice]) -> None:
         scratch = np.empty(5 * _BLOCK, np.int64)
         for part in parts:
-            block = np.ascontiguousarray(X[part], dtype).view()
+            block = np.ascontiguousarray(dense(X[part]), dtype).view()
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
-            if not compiled(_add_trees, dtype)(addresses, block, sums[part], drawn, part.start, scratch):
+            if not compiled(_add_trees, dtype)(addresses, block, sums[part], drawn, part.start, applies, scratch):
                 raise ValueOutOfRange(int(np.nonzero(np.abs(block) > np.float64(MAX_MAGNITUDE))[1][0]))
 
     most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // len(addresses))
-    share(runs(len(X), min(max(most, _BLOCK), -(-len(X) // n_threads))), work, n_threads)
+    fewest = min(_BLOCK, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
+    share(runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads))), work, n_threads)
 
 
 @inline
@@ -74,7 +86,7 @@ def _step(nodes: I64s, X: Floats, slots: I64s, starts: I64s, count: int, may_be_
     for i in range(count):
         threshold, feature, child = read_node(nodes, slots[i])
         x = float64(X[starts[i] + column_of(select(feature < 0, 0, feature))])
-        prefetch(nodes, 2 * child)
+        prefetch(nodes, 2 * select(feature < 0, 0, child))
         slots[i] = select(feature < 0, slots[i], next_node(x, threshold, feature, child, may_be_missing))
 
 
@@ -120,12 +132,18 @@ def _survey(X: Floats, size: int) -> tuple[bool, bool]:
 
 
 def _add_trees(
-    addresses: np.ndarray, X: np.ndarray, sums: np.ndarray, drawn: np.ndarray, first_row: int, scratch: np.ndarray
+    addresses: np.ndarray,
+    X: np.ndarray,
+    sums: np.ndarray,
+    drawn: np.ndarray,
+    first_row: int,
+    applies: bool,
+    scratch: np.ndarray,
 ) -> bool:
     """Add the trees' leaves to `sums`, unless X holds a value out of range. Tell whether it does not.
 
     If `drawn` is not empty, a tree skips the rows that it marks, and counts itself in the others' last column.
-    X and `sums` begin at its `first_row`.
+    X and `sums` begin at its `first_row`. If it `applies`, a tree's column of `sums` gets the bits of its leaf's slot.
     """
     (n_rows, n_columns), width, skips = X.shape, sums.shape[1], drawn.size > 0
     out_of_range, missing = _survey(pointers(X), X.size)
@@ -142,7 +160,10 @@ def _add_trees(
                 _descend(nodes, pointers(X), n_columns, chosen, size, leaves, False)
             for i in range(size):
                 outputs = offset(pointers(sums), chosen[i] * width)
-                add_leaf(nodes, leaves[i], outputs)
+                if applies:
+                    outputs[tree] = bits_float(leaves[i])
+                else:
+                    add_leaf(nodes, leaves[i], outputs)
                 if skips:
                     outputs[width - 1] += 1.0
     return True

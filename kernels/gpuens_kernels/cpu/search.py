@@ -6,12 +6,12 @@ arithmetic then overlap, and their bytes have left the store buffer by the time 
 
 from numba import int32, int64
 
-from gpuens_kernels.cpu import classes, pairs
+from gpuens_kernels.cpu import kinds
 from gpuens_kernels.cpu.buckets import focus, left_bits, turn_buckets
 from gpuens_kernels.cpu.gather import gather
 from gpuens_kernels.cpu.partition import mark_sides
 from gpuens_kernels.cpu.workspace import LANES, MAX_GATHERED, NOTE_WORDS, Rows, Workspace
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import U8s
 from gpuens_kernels.rules.bits import bits_float, count_ones, float_bits, select
 from gpuens_kernels.rules.buckets import (
@@ -28,14 +28,10 @@ from gpuens_kernels.rules.buckets import (
     random_cut,
 )
 from gpuens_kernels.rules.draw import cut_may_fail, draw_for, features_wanted, keeps_drawing, next_entry
-from gpuens_kernels.rules.gain import Totals
+from gpuens_kernels.rules.gain import Totals, aimed
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.random import cut_bits
-
-_best_cut = either("many_classes", classes.best_cut, pairs.best_cut)
-_sums_of_cut = either("many_classes", classes.sums_of_cut, pairs.sums_of_cut)
-_gain_of_sums = either("many_classes", classes.gain_of_sums, pairs.gain_of_sums)
 
 
 @inline
@@ -77,6 +73,11 @@ def _noted_cut(work: Workspace, index: int) -> RandomCut:
 
 
 @inline
+def _aimed(job: Job, node: Totals, feature: int) -> Totals:
+    return Totals(aimed(job, node.scale, feature), node.weight, node.value, node.constant)
+
+
+@inline
 def _try_all_cuts(
     job: Job, work: Workspace, rows: Rows, node: Totals, key: int, position: int, n_usable: int, best: Split
 ) -> Split:
@@ -85,7 +86,7 @@ def _try_all_cuts(
         for turn in range(n_turns(span)):
             if turn:
                 turn_buckets(buckets, rows.size)
-            cut = _best_cut(job, work, rows, node, buckets, span, turn)
+            cut = kinds.best_cut(job, work, rows, _aimed(job, node, feature), buckets, span, turn)
             if cut.gain > best.gain:
                 best = make_split(feature, window, span, turn, cut, float("nan"))
                 mark_sides(work, buckets, rows.size, cut.left)
@@ -112,16 +113,19 @@ def _try_random_cuts(
         _note_cut(work, index, random_cut(job.codes, feature, window, span, bits, cut_may_fail(job, rows.size)))
     n_valid = 0
     for index in range(n_usable):
-        buckets, cut = _noted(work, rows, index)[2], _noted_cut(work, index)
+        (_, feature, buckets, _, _), cut = _noted(work, rows, index), _noted_cut(work, index)
         if cut.turn:
             turn_buckets(buckets, rows.size)
         if cut.separates and _leaves_enough(job, rows, buckets, cut.left):
             sums = offset(work.cut_sums, 4 * n_valid)
-            sums[0], sums[1], sums[2] = _sums_of_cut(job, work, rows, node, buckets, cut.left)
+            sums[0], sums[1], sums[2] = kinds.sums_of_cut(
+                job, work, rows, _aimed(job, node, feature), buckets, cut.left
+            )
             sums[3], n_valid = index, n_valid + 1
     best_gain, best_index = NO_GAIN, 0
     for valid in range(n_valid):
-        gain, index = _gain_of_sums(job, node, offset(work.cut_sums, 4 * valid)), work.cut_sums[4 * valid + 3]
+        sums, index = offset(work.cut_sums, 4 * valid), work.cut_sums[4 * valid + 3]
+        gain = kinds.gain_of_sums(job, _aimed(job, node, _noted(work, rows, index)[1]), sums)
         best_gain, best_index = select(gain > best_gain, gain, best_gain), select(gain > best_gain, index, best_index)
     if best_gain > best.gain:
         (_, feature, buckets, window, span), cut = _noted(work, rows, best_index), _noted_cut(work, best_index)
@@ -130,7 +134,7 @@ def _try_random_cuts(
     return best
 
 
-_try_features = either("random_cuts", _try_random_cuts, _try_all_cuts)
+_try_features = choice(_try_all_cuts, random_cuts=_try_random_cuts)
 
 
 @inline
@@ -140,7 +144,7 @@ def best_split(job: Job, work: Workspace, rows: Rows, node: Totals, key: int) ->
     wanted, pitch = features_wanted(job, rows.size), _pitch(rows)
     room = MAX_GATHERED if MAX_GATHERED * pitch <= work.bucket_bytes else work.bucket_bytes // pitch
     best, position, found = no_split(), 0, False
-    while keeps_drawing(job, position, wanted, found):
+    while keeps_drawing(job, position, wanted, found) and not work.stop[0]:
         count = max(min(wanted - position, room), 1)
         for member in range(count):
             work.gathered[member] = work.features[entry]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
 Task = TypeVar("Task")
 
 
@@ -18,7 +20,7 @@ class Queue(Iterator[Task]):
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = iter(tasks)
         self._lock = threading.Lock()
-        self.stopped = False
+        self.stop = np.zeros(1, np.uint8)  # an array, so that a running kernel can watch it
 
     def __next__(self) -> Task:
         self.check()
@@ -27,17 +29,18 @@ class Queue(Iterator[Task]):
 
     def check(self) -> None:
         """Let a long task end early."""
-        if self.stopped:
+        if self.stop[0]:
             raise Stopped
 
 
-def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int) -> None:
+def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int, watches: bool = False) -> None:
     """Run `worker` on up to `n_threads` threads, the calling one included, until the tasks are done.
 
     After an error or Ctrl-C the workers stop at their next task or check, and none outlives this call.
+    If the calling thread `watches`, it does no work, so that it notices Ctrl-C even during one long kernel.
     """
     queue = Queue(tasks)
-    n_helpers = min(n_threads, len(tasks)) - 1
+    n_helpers = min(n_threads, len(tasks)) - (not watches)
     if n_helpers < 1:
         worker(queue)
         return
@@ -48,14 +51,15 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
         except Stopped:
             pass
         except BaseException:
-            queue.stopped = True
+            queue.stop[0] = True
             raise
 
     with ThreadPoolExecutor(n_helpers, "gpuens") as pool:
         try:
             helpers = [pool.submit(work) for _ in range(n_helpers)]
-            work()
+            if not watches:
+                work()
             for helper in helpers:
                 helper.result()
         finally:
-            queue.stopped = True
+            queue.stop[0] = True

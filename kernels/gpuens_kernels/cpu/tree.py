@@ -1,29 +1,32 @@
-"""The kernel that grows trees depth first."""
+"""The kernel that grows trees: depth first or, in a survey of the best splits, best first."""
 
 from typing import NamedTuple
 
-from gpuens_kernels.cpu import classes, pairs
+from gpuens_kernels.cpu import kinds
 from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.cpu.heap import ENTRY_WORDS, remove_first, settle_last
+from gpuens_kernels.cpu.medians import write_medians
 from gpuens_kernels.cpu.partition import partition
 from gpuens_kernels.cpu.sample import start_tree
 from gpuens_kernels.cpu.search import best_split
-from gpuens_kernels.cpu.workspace import Workspace, rows_at
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.cpu.workspace import Rows, Workspace, rows_at
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s, Ints, U32s
 from gpuens_kernels.rules.buckets import NO_GAIN, no_split
 from gpuens_kernels.rules.draw import features_wanted, may_split
+from gpuens_kernels.rules.gain import Totals
+from gpuens_kernels.rules.guard import aimed_guard, bound_children, guard_for, is_monotonic
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import counted_gain, write_split
+from gpuens_kernels.rules.pruning import if_worthwhile
 from gpuens_kernels.rules.random import child_key, root_key
 
 FRAME = 5  # words that describe a waiting node
-#: `Task.state`: the trees finished; and the current one's waiting nodes, next free slot and weight.
-DONE, HEIGHT, FREE, WEIGHT, STATE_WORDS = range(5)
-_CELLS_PER_CALL = 2**24  # a few hundredths of a second
-
-_summarise = either("many_classes", classes.summarise, pairs.summarise)
-_write_leaf = either("many_classes", classes.write_leaf, pairs.write_leaf)
+#: `Task.state`: the trees finished; and the current one's waiting nodes, next free slot and weight, and its splits
+#: that are on the heap and that have left it.
+DONE, HEIGHT, FREE, WEIGHT, QUEUED, TAKEN, STATE_WORDS = range(7)
+_CELLS_PER_CALL = 2**22  # up to a few tenths of a second
 
 
 class Task(NamedTuple):
@@ -35,6 +38,8 @@ class Task(NamedTuple):
     pairs: Ints
     max_height: int
     stack: I64s  # [max_height, FRAME]
+    best_first: int  # see `Pruning`
+    heap: I64s  # [best_first + 1, ENTRY_WORDS]
     state: I64s
     nodes: I64s  # the trees, back to back
     starts: I64s  # [n_trees + 1]  where each begins
@@ -49,29 +54,83 @@ def _push(stack: I64s, height: int, begin: int, end: int, depth: int, slot: int,
 
 
 @inline
+def _push_children(stack: I64s, height: int, key: int, begin: int, middle: int, end: int, depth: int, slot: int) -> int:
+    height = _push(stack, height, middle, end, depth + 1, slot + 1, child_key(key, 1))
+    return _push(stack, height, begin, middle, depth + 1, slot, child_key(key, 0))
+
+
+@inline
+def _queue(task: Task, gain_bits: int, key: int, begin: int, middle: int, end: int, depth: int, slot: int) -> None:
+    entry = offset(task.heap, task.state[QUEUED] * ENTRY_WORDS)
+    entry[0], entry[1], entry[2], entry[3], entry[4] = gain_bits, key, begin, middle, end
+    entry[5], entry[6] = depth, slot
+    task.state[QUEUED] = settle_last(task.heap, task.state[QUEUED])
+
+
+@inline
+def _take_best(task: Task) -> int:
+    """Put the children of the best queued split on the empty stack, and return its height.
+
+    The last split to be taken needs no children. Theirs, and those of the splits still queued, stay unwritten.
+    """
+    if task.state[QUEUED] == 0 or task.state[TAKEN] + 1 == task.best_first:
+        return 0
+    task.state[QUEUED], task.state[TAKEN] = remove_first(task.heap, task.state[QUEUED]), task.state[TAKEN] + 1
+    entry = offset(task.heap, task.state[QUEUED] * ENTRY_WORDS)
+    return _push_children(task.stack, 0, entry[1], entry[2], entry[3], entry[4], entry[5], entry[6])
+
+
+@inline
+def _bound(job: Job, work: Workspace, rows: Rows, node: Totals, left: Rows, feature: int, children: I64s) -> None:
+    if is_monotonic(job):
+        left_value, right_value = kinds.child_values(job, work, rows, node, left)
+        bound_children(aimed_guard(job, node.scale.guard, feature), children, 0, left_value, right_value)
+
+
+@inline
+def _unbounded(job: Job, work: Workspace, rows: Rows, node: Totals, left: Rows, feature: int, children: I64s) -> None:
+    pass
+
+
+@inline
+def _nothing_more(job: Job, work: Workspace, nodes: I64s, free: int) -> int:
+    return free
+
+
+_pass_bounds_on = choice(_unbounded, extras=_bound)
+_annotate = choice(_nothing_more, medians=write_medians)
+
+
+@inline
 def _grow_nodes(job: Job, work: Workspace, task: Task, budget: int) -> int:
     """Work on the current tree until it is finished, the stack is full or `budget` is spent. Return what is left."""
-    done, height, free = task.state[DONE], task.state[HEIGHT], task.state[FREE]
+    done, height, free, tree_weight = task.state[DONE], task.state[HEIGHT], task.state[FREE], task.state[WEIGHT]
     nodes, gains = offset(task.nodes, 2 * task.starts[done]), offset(task.gains, done * job.n_columns)
     while 0 < height < task.max_height and budget > 0:
         height -= 1
         frame = offset(task.stack, height * FRAME)
         begin, end, depth, slot, key = frame[0], frame[1], frame[2], frame[3], frame[4]
         rows = rows_at(work, begin, end, depth)
-        node, pure = _summarise(job, work, rows, task.state[WEIGHT])
+        node, pure = kinds.summarise(job, work, rows, guard_for(job, tree_weight, nodes, slot, depth))
         split = no_split()
-        if not pure and may_split(job, rows.size, depth):
-            split = best_split(job, work, rows, node, key)
-            budget -= (rows.size + 16) * (features_wanted(job, rows.size) + 2)
+        if not pure and may_split(job, rows.size, depth, key):
+            split = if_worthwhile(job, best_split(job, work, rows, node, key), tree_weight)
+            budget -= (rows.size + 16) * (features_wanted(job, rows.size) + 2) * job.n_outputs
         if split.gain == NO_GAIN:
-            free = _write_leaf(job, work, rows, node, pure, nodes, slot, free)
-            continue
-        n_left = partition(work, rows, rows_at(work, begin, end, depth + 1))
-        write_split(job, nodes, slot, split, free, n_left, rows.size - n_left)
-        gains[split.feature] += counted_gain(job, split)
-        height = _push(task.stack, height, begin + n_left, end, depth + 1, free + 1, child_key(key, 1))
-        height = _push(task.stack, height, begin, begin + n_left, depth + 1, free, child_key(key, 0))
-        free += 2
+            free = kinds.write_leaf(job, work, rows, node, pure, nodes, slot, free)
+        else:
+            middle = begin + partition(work, rows, rows_at(work, begin, end, depth + 1))
+            left = rows_at(work, begin, middle, depth + 1)
+            _pass_bounds_on(job, work, rows, node, left, split.feature, offset(nodes, 2 * free))
+            write_split(job, nodes, slot, split, free, middle - begin, end - middle, tree_weight)
+            gains[split.feature] += counted_gain(job, split.gain)
+            if task.best_first:
+                _queue(task, nodes[2 * slot], key, begin, middle, end, depth, free)
+            else:
+                height = _push_children(task.stack, height, key, begin, middle, end, depth, free)
+            free = _annotate(job, work, nodes, free + 2)
+        if height == 0:
+            height = _take_best(task)
     task.state[HEIGHT], task.state[FREE] = height, free
     return budget
 
@@ -85,7 +144,7 @@ def advance(job_arrays: Job, work_arrays: Workspace, task_arrays: Task) -> None:
             tree = task.first_tree + state[DONE]
             size, weight = start_tree(job, work, task.order, task.pairs, tree)
             state[HEIGHT] = _push(task.stack, 0, 0, size, 0, 0, root_key(job.seed, tree))
-            state[FREE], state[WEIGHT] = 1, weight
+            state[FREE], state[WEIGHT], state[QUEUED], state[TAKEN] = 1, weight, 0, 0
             budget -= job.codes.n_rows + job.n_draws + 32 * job.n_varying
         budget = _grow_nodes(job, work, task, budget)
         if state[HEIGHT]:

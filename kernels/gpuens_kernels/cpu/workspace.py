@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import rows_per_tree
-from gpuens_kernels.pointers import I16s, I32s, I64s, Ints, U8s, U32s
+from gpuens_kernels.pointers import F64s, I16s, I32s, I64s, Ints, U8s, U32s
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
 
@@ -48,6 +48,15 @@ class Workspace(NamedTuple):
     run_ends: U32s  # zero, then where each of them ends
     run_weights: I64s  # the node's weight up to there
     classes: I64s  # [n_classes, 2]  each class's weight left and right of a moving cut
+    present: I64s  # [n_planes]  the planes that the node has
+    plane_totals: I64s  # [n_planes]
+    plane_lefts: I64s  # [n_planes]  their sums left of a moving cut
+    plane_cells: I64s  # [256, n_planes]  a histogram; zero between uses
+    by_target: U32s  # [n_outputs, rows]  for medians: the node's rows in the order of each output
+    target_pairs: I64s  # [n_outputs, rows, 2]  their pairs
+    medians: F64s  # [n_outputs, 2]  the node's median and loss
+    cut_notes: F64s  # [256, 3]  each cut's loss, and the medians on its left and right
+    stop: U8s  # [1]  set by another thread, to end a long search at once
 
 
 class Rows(NamedTuple):
@@ -66,10 +75,11 @@ def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
     return block[start : start + n_bytes].view(dtype)
 
 
-def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Workspace:
+def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype, stop: np.ndarray) -> Workspace:
     capacity = rows_per_tree(job) + 4  # loops over rows may run a few entries ahead
     bucket_bytes = max(capacity + 2 * LANES, _GATHER_BYTES)
-    n_runs = job.n_classes + 1
+    n_runs, n_planes = job.n_classes + 1, job.planes.size if job.planes else 0
+    n_ranked = capacity * job.n_outputs if job.medians else 0
     masks = _aligned_zeros(16 * 8, pair_type)
     masks[:] = -(np.arange(16)[:, None] >> np.arange(4).repeat(2) & 1).ravel()
     return Workspace(
@@ -99,6 +109,15 @@ def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype) -> Work
         run_ends=_aligned_zeros(n_runs, np.uint32),
         run_weights=_aligned_zeros(n_runs, np.int64),
         classes=_aligned_zeros(2 * n_runs, np.int64),
+        present=_aligned_zeros(n_planes, np.int64),
+        plane_totals=_aligned_zeros(n_planes, np.int64),
+        plane_lefts=_aligned_zeros(n_planes, np.int64),
+        plane_cells=_aligned_zeros(256 * n_planes, np.int64),
+        by_target=_aligned_zeros(n_ranked, np.uint32),
+        target_pairs=_aligned_zeros(2 * n_ranked, np.int64),
+        medians=_aligned_zeros(2 * job.n_outputs, np.float64),
+        cut_notes=_aligned_zeros(3 * 256, np.float64),
+        stop=stop,
     )
 
 

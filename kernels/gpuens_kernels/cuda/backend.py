@@ -9,7 +9,7 @@ import numpy as np
 from gpuens_kernels.cuda.binning import bin_table
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
-from gpuens_kernels.cuda.predict import out_of_bag_sums, predict_sums
+from gpuens_kernels.cuda.predict import leaf_slots, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
 
@@ -36,6 +36,10 @@ class CudaBackend:
     def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
         with self.gpu.current():
             return predict_sums(self.gpu, self.limits, trees, n_outputs, X)
+
+    def apply(self, trees: Trees, X: Any) -> Any:
+        with self.gpu.current():
+            return leaf_slots(self.gpu, self.limits, trees, X)
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
         with self.gpu.current():

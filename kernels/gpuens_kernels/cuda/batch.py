@@ -3,8 +3,9 @@
 A node is a range of *entries*, each a row id and its pair. All trees' entries lie back to back, in two halves: a node
 at an even depth is in the first, and its children take the same range of the second.
 
-A tree with n entries owns 2n slots for its finished nodes, and a node with n entries owns the 2(n − 1) that start at
-its `free`. So every node knows its slot with no counter, and dropping the unused slots leaves the CPU's order.
+With s = `Job.slots_per_row`, a tree with n entries owns sn slots for its finished nodes, and a node with n entries
+owns the sn − 2 that start at its `free`. So every node knows its slot with no counter, and dropping the unused slots
+leaves the CPU's order.
 """
 
 from typing import NamedTuple
@@ -27,18 +28,19 @@ _LOW_WORD = 0xFFFFFFFF
 
 
 class Batch(NamedTuple):
-    """It has fewer than 2**31 entries."""
+    """It has fewer than 2**32 slots."""
 
     first_tree: int
     n_trees: int
     n_entries: int
+    slots_per_row: int
     bounds: I64s  # [n_trees + 1]  each tree's first entry
-    weights: I64s  # [n_trees]  each tree's, if `min_weight_fraction` needs them
+    weights: I64s  # [n_trees]  each tree's, if the job needs them
     ids: U32s  # [2, n_entries]
     pairs: I64s  # [2, n_entries, 2]
     features: I32s  # [n_trees, n_varying]  each tree's shuffled columns
-    nodes: I64s  # [2 × n_entries, 2]  slots
-    used: U8s  # [2 × n_entries]
+    nodes: I64s  # [slots, 2]
+    used: U8s  # [slots]
     gains: I64s  # [n_trees, n_columns]
 
 
@@ -111,9 +113,11 @@ def load_split(table: I64s, index: int) -> Split:
 
 
 @inline
-def child_of(node: Node, n_left: int, side: int) -> Node:
+def child_of(job: Job, node: Node, n_left: int, side: int) -> Node:
     middle = node.begin + n_left
-    begin, end, owned = (middle, int64(node.end), 2 * n_left) if side else (int64(node.begin), middle, 2)
+    begin, end, owned = (
+        (middle, int64(node.end), job.slots_per_row * n_left) if side else (int64(node.begin), middle, 2)
+    )
     free = int64(node.free)
     return make_node(begin, end, node.depth + 1, node.tree, free + side, free + owned, child_key(node.key, side))
 
@@ -121,6 +125,7 @@ def child_of(node: Node, n_left: int, side: int) -> Node:
 @inline
 def record_split(job: Job, batch: Batch, node: Node, split: Split, n_left: int) -> None:
     """Finish a node as a split. One thread calls this."""
-    write_split(job, batch.nodes, node.slot, split, node.free, n_left, node.end - node.begin - n_left)
+    n_right, tree_weight = node.end - node.begin - n_left, batch.weights[node.tree]
+    write_split(job, batch.nodes, node.slot, split, node.free, n_left, n_right, tree_weight)
     batch.used[node.slot] = 1
-    atomic_add(batch.gains, node.tree * job.n_columns + split.feature, counted_gain(job, split))
+    atomic_add(batch.gains, node.tree * job.n_columns + split.feature, counted_gain(job, split.gain))

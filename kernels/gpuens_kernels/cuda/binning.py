@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numba import cuda, float64
 
 from gpuens_kernels.cuda.device import block, grid_thread, grid_threads, shared_words, thread
 from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
-from gpuens_kernels.interface import Codes, Table
-from gpuens_kernels.plan import empty_codes, float_type, runs, varying_columns
+from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
+from gpuens_kernels.plan import dense, empty_codes, float_type, runs, varying_columns
 from gpuens_kernels.pointers import Floats, I64s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
@@ -24,24 +25,36 @@ _DESCRIBE_SHARED = 8 * (2 * 256 + 1)
 
 
 def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Table:
-    """Implement `Backend.bin`."""
-    X = gpu.upload(X, float_type(X.dtype))
-    if rows is not None:
-        X = X.take(gpu.arrays.asarray(rows), axis=0)
-    n_rows, n_columns = X.shape
-    codes = empty_codes(gpu.arrays, n_rows, n_columns, _row_stride(n_columns))
+    """Implement `Backend.bin`. A sparse table is made dense a few columns at a time."""
+    n_rows, n_columns, dtype = X.shape[0] if rows is None else len(rows), X.shape[1], float_type(X.dtype)
+    column_bytes, stride = X.shape[0] * np.dtype(dtype).itemsize, _row_stride(n_columns)
+    group_width = max(limits.stream_bytes // column_bytes, 1)
+    parts = runs(n_columns, group_width if scipy.sparse.issparse(X) else n_columns)
+    upload_bytes = 0 if isinstance(X, gpu.arrays.ndarray) else column_bytes * parts[0].stop
+    gpu.require(upload_bytes + n_rows * (stride + n_columns), "X and its codes")
+    codes = empty_codes(gpu.arrays, n_rows, n_columns, stride)
     codes.coarse.fill(0)  # rows are copied by whole words, padding included
     n_present = gpu.arrays.empty(n_columns, np.int64)
-    for group in runs(n_columns, max(limits.stream_bytes // (n_rows * X.dtype.itemsize), 1)):
+    for part in parts:
+        values = gpu.upload(dense(X[:, part]), dtype)
+        if rows is not None:
+            values = values.take(gpu.arrays.asarray(rows), axis=0)
+        _encode(gpu, codes, n_present, values, part.start, group_width)
+    return Table(codes, varying_columns(codes.knots[:, 0].get(), codes.knots[:, -1].get(), n_present.get(), n_rows))
+
+
+def _encode(gpu: Gpu, codes: Codes, n_present: Any, X: Any, first_column: int, group_width: int) -> None:
+    """Encode the columns from `first_column` on, whose values are X. They are sorted `group_width` at a time."""
+    n_rows, n_columns = X.shape
+    for group in runs(n_columns, group_width):
         ordered = gpu.arrays.empty((group.stop - group.start, n_rows), X.dtype)
         blocks = gpu.blocks_for(ordered.size, copy_columns.threads)
         gpu.launch(copy_columns, blocks, X, n_rows, n_columns, group.start, ordered.size, ordered)
         for part in ordered if n_rows >= _LONG_COLUMN else [ordered]:
             part.sort()
-        gpu.launch(describe_columns, len(ordered), codes, n_present, group.start, ordered, shared=_DESCRIBE_SHARED)
-    varying = varying_columns(codes.knots[:, 0].get(), codes.knots[:, -1].get(), n_present.get(), n_rows)
-    gpu.launch(encode_cells, gpu.blocks_for(X.size, encode_cells.threads), codes, X, n_columns)
-    return Table(codes, varying)
+        column = first_column + group.start
+        gpu.launch(describe_columns, len(ordered), codes, n_present, column, ordered, shared=_DESCRIBE_SHARED)
+    gpu.launch(encode_cells, gpu.blocks_for(X.size, encode_cells.threads), codes, X, first_column, n_columns)
 
 
 def _row_stride(n_columns: int) -> int:
@@ -84,14 +97,16 @@ def describe_columns(codes: Codes, n_present: I64s, first_column: int, ordered: 
 
 
 @kernel(threads=256)
-def encode_cells(codes: Codes, X: Floats, n_columns: int) -> None:
+def encode_cells(codes: Codes, X: Floats, first_column: int, n_columns: int) -> None:
     """Write both bytes of every code. Threads stride over the cells of X, which is [n_rows, n_columns]."""
     cell = grid_thread()
     while cell < codes.n_rows * n_columns:
         row = cell // n_columns
-        column, value = cell - row * n_columns, float64(X[cell])
+        column, value = first_column + cell - row * n_columns, float64(X[cell])
         knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
         segment, step = 0, 128 << codes.knot_bits
+        if max(-knots[0], knots[256 << codes.knot_bits]) > MAX_MAGNITUDE:
+            value = bits_float(_POSITIVE_NAN)  # the host reports the column
         while step:
             segment = advance_segment(knots, value, segment, step)
             step >>= 1

@@ -4,7 +4,7 @@ from numba import cuda, int32, uint8, uint16
 
 from gpuens_kernels.cuda.batch import SPLIT_WORDS, Batch, Node, load_node, load_split, store_split
 from gpuens_kernels.cuda.device import WARP, block, block_size, lane, n_blocks, n_warps, shared_words, thread, warp
-from gpuens_kernels.cuda.leaves import record_leaf, summarise
+from gpuens_kernels.cuda.leaves import pass_bounds_on, record_leaf, summarise
 from gpuens_kernels.cuda.level import HISTOGRAM, LINK_WORDS, OPEN, Level
 from gpuens_kernels.cuda.rows import Rows
 from gpuens_kernels.cuda.runtime import Gpu
@@ -18,6 +18,7 @@ from gpuens_kernels.rules.buckets import NO_GAIN, Split, no_split
 from gpuens_kernels.rules.draw import features_wanted, keeps_drawing, may_split
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset, reinterpret
+from gpuens_kernels.rules.pruning import if_worthwhile
 
 _MAX_WARPS = 8
 _POSITIONS = _MAX_WARPS * SPLIT_WORDS  # the board holds each warp's split, then each one's position, or −1
@@ -94,10 +95,13 @@ def split_nodes(job: Job, batch: Batch, level: Level, histograms: Histograms, pe
         node, tiled = load_node(level.nodes, index), level.links[index * LINK_WORDS + HISTOGRAM]
         rows = _rows_of(batch, node)
         summary, split = summarise(job, batch, node, rows, probe_at(job, histograms, tiled, 0)), no_split()
-        if not summary.pure and may_split(job, rows.size, node.depth):
+        if not summary.pure and may_split(job, rows.size, node.depth, node.key):
             split = _best_split(job, start_search(job, batch, node, rows, summary), histograms, tiled, scratch)
+            split = if_worthwhile(job, split, batch.weights[node.tree])
         if thread() == 0:
             store_split(level.splits, index, split)
         if warp() == 0 and split.gain == NO_GAIN:
             record_leaf(job, batch, node, rows, summary)
+        elif warp() == 0:
+            pass_bounds_on(job, batch, node, rows, summary, split)
         index += n_blocks()

@@ -11,7 +11,7 @@ from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U32s
-from gpuens_kernels.rules.nodes import read_node, write_node
+from gpuens_kernels.rules.nodes import LISTED, listed_parts, listing, read_node, write_node
 
 
 def pack_trees(gpu: Gpu, batch: Batch) -> tuple[Any, np.ndarray]:
@@ -30,7 +30,7 @@ def find_starts(batch: Batch, ranks: U32s, starts: I64s) -> None:
     """Count the used slots before each tree. `ranks` is their running count. Threads stride over `starts`."""
     tree = grid_thread()
     while tree <= batch.n_trees:
-        starts[tree] = int64(ranks[2 * batch.bounds[tree] - 1]) if tree else 0
+        starts[tree] = int64(ranks[batch.slots_per_row * batch.bounds[tree] - 1]) if tree else 0
         tree += grid_threads()
 
 
@@ -39,19 +39,27 @@ def _tree_of(batch: Batch, slot: int) -> int:
     tree, choices = 0, batch.n_trees
     while choices > 1:
         half = choices >> 1
-        tree += half if 2 * batch.bounds[tree + half] <= slot else 0
+        tree += half if batch.slots_per_row * batch.bounds[tree + half] <= slot else 0
         choices -= half
     return tree
 
 
+@inline
+def _packed_slot(batch: Batch, ranks: U32s, starts: I64s, slot: int) -> int:
+    return int64(ranks[slot]) - 1 - starts[_tree_of(batch, slot)]
+
+
 @kernel(threads=256)
 def pack_nodes(batch: Batch, ranks: U32s, starts: I64s, packed: I64s) -> None:
-    """Move each node to its rank, and make its child count from its tree's root. Threads stride over the slots."""
+    """Move each node to its rank, and make its links count from its tree's root. Threads stride over the slots."""
     slot = grid_thread()
-    while slot < 2 * batch.n_entries:
+    while slot < batch.slots_per_row * batch.n_entries:
         if batch.used[slot]:
             value, feature, child = read_node(batch.nodes, slot)
-            if child:
-                child = int64(ranks[child]) - 1 - starts[_tree_of(batch, slot)]
+            first, count = listed_parts(value)
+            if feature >= 0:
+                child = _packed_slot(batch, ranks, starts, child)
+            elif child >= LISTED and count:
+                value = listing(_packed_slot(batch, ranks, starts, first), count)
             write_node(packed, int64(ranks[slot]) - 1, value, feature, child)
         slot += grid_threads()

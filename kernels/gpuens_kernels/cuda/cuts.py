@@ -6,13 +6,14 @@ from numba import int32
 
 from gpuens_kernels.cuda.device import WARP, lane
 from gpuens_kernels.cuda.leaves import Summary
-from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of, value_at
+from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of, plane_amount, value_at
 from gpuens_kernels.cuda.tiled import COUNTS, VALUES, WEIGHTS, Probe, sum_plane
 from gpuens_kernels.cuda.warp import warp_sum
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.rules.buckets import NO_GAIN
-from gpuens_kernels.rules.gain import class_gain, class_totals, pair_gain, pair_totals, term
+from gpuens_kernels.rules.gain import aimed, class_gain, class_totals, pair_gain, pair_totals, term
 from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.planes import count_planes, plane_score, planes_gain
 
 
 class _Terms(NamedTuple):
@@ -42,8 +43,9 @@ def _gain_of_terms(summary: Summary, terms: _Terms) -> float:
 
 
 @inline
-def _gain_of_pair(summary: Summary, weight: int, value: int) -> float:
-    return pair_gain(summary.scale, pair_totals(summary.scale, summary.weight, summary.value), weight, value)
+def _gain_of_pair(job: Job, summary: Summary, view: View, weight: int, value: int) -> float:
+    scale = aimed(job, summary.scale, view.feature)
+    return pair_gain(scale, pair_totals(scale, summary.weight, summary.value), weight, value)
 
 
 @inline
@@ -71,7 +73,7 @@ def _sum_left(
 @inline
 def _lane_pairs(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> float:
     n_left, weight, value, _ = _sum_left(job, rows, view, left, 0, rows.size, 1)
-    return _if_allowed(job, rows, n_left, _gain_of_pair(summary, weight, value))
+    return _if_allowed(job, rows, n_left, _gain_of_pair(job, summary, view, weight, value))
 
 
 @inline
@@ -89,8 +91,32 @@ def _lane_classes(job: Job, rows: Rows, summary: Summary, view: View, left: int)
     return _if_allowed(job, rows, n_left, _gain_of_terms(summary, _with_class(summary, terms, share, total)))
 
 
+@inline
+def _sum_plane_left(job: Job, rows: Rows, view: View, left: int, plane: int, first: int, step: int) -> tuple[int, int]:
+    """Of every `step`th row, return a plane's sum on the left and in all."""
+    i, amount, total = int32(first), 0, 0
+    while i < rows.size:
+        entry = entry_of(rows, i)
+        own = plane_amount(job, rows, entry, plane)
+        total += own
+        if own != 0 and bucket_in(job.codes, rows, entry, view) <= int32(left):
+            amount += own
+        i = int32(i + step)
+    return amount, total
+
+
+@inline
+def _lane_planes(job: Job, rows: Rows, summary: Summary, view: View, left: int) -> float:
+    n_left, weight, _, _ = _sum_left(job, rows, view, left, 0, rows.size, 1)
+    scores = 0.0
+    for plane in range(count_planes(job)):
+        amount, total = _sum_plane_left(job, rows, view, left, plane, 0, 1)
+        scores += plane_score(job, summary.weight, total, weight, amount)
+    return _if_allowed(job, rows, n_left, planes_gain(job, summary.scale, summary.weight, weight, scores))
+
+
 #: (job, rows, summary, view, left) -> the gain of the cut after turned bucket `left`. One lane reads all the rows.
-lane_gain = either("many_classes", _lane_classes, _lane_pairs)
+lane_gain = choice(_lane_pairs, many_classes=_lane_classes, planes=_lane_planes)
 
 
 @inline
@@ -108,7 +134,7 @@ def _warp_pairs(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View
     else:
         count, weight, value, _ = _sum_left(job, rows, view, left, lane(), rows.size, WARP)
         weight, value = warp_sum(weight), warp_sum(value)
-    return _checked(job, rows, probe, view, left, count, _gain_of_pair(summary, weight, value))
+    return _checked(job, rows, probe, view, left, count, _gain_of_pair(job, summary, view, weight, value))
 
 
 @inline
@@ -127,5 +153,17 @@ def _warp_classes(job: Job, rows: Rows, summary: Summary, probe: Probe, view: Vi
     return _checked(job, rows, probe, view, left, count, _gain_of_terms(summary, terms))
 
 
+@inline
+def _warp_planes(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, left: int) -> float:
+    count, weight, _, _ = _sum_left(job, rows, view, left, lane(), rows.size, WARP)
+    weight, scores = warp_sum(weight), 0.0
+    for plane in range(count_planes(job)):
+        amount, total = _sum_plane_left(job, rows, view, left, plane, lane(), WARP)
+        scores += plane_score(job, summary.weight, warp_sum(total), weight, warp_sum(amount))
+    return _checked(
+        job, rows, probe, view, left, count, planes_gain(job, summary.scale, summary.weight, weight, scores)
+    )
+
+
 #: (job, rows, summary, probe, view, left) -> the gain of a random cut. The warp shares the rows.
-warp_gain = either("many_classes", _warp_classes, _warp_pairs)
+warp_gain = choice(_warp_pairs, many_classes=_warp_classes, planes=_warp_planes)

@@ -20,7 +20,9 @@ from gpuens_kernels.interface import NODE, Grown, Growth, Progress, Statistics, 
 from gpuens_kernels.plan import make_job, runs
 from gpuens_kernels.rules.job import Job
 
-_BYTES_PER_ROW = 160  # of a tree: entries 40, slots 42, sampling 9, and two batches of packed nodes at 32 each
+_BYTES_PER_ROW = 54  # of a tree: its entries, and sampling
+_BYTES_PER_SLOT = 53  # the node, its mark and rank, and two batches of packed nodes
+_MAX_SLOTS = 2**32 - 1
 _COPIERS = 4  # threads that copy trees to the host; one alone is limited by its page faults
 _COPY_NODES = 2**21
 
@@ -36,7 +38,8 @@ def grow_trees(
     progress: Progress,
 ) -> Grown:
     """Implement `Backend.grow`. Each batch travels to the host while the next one grows."""
-    job, population = make_job(gpu.arrays, table, statistics, growth, seed), upload_population(gpu, statistics)
+    job = make_job(gpu.arrays, table, statistics, growth, seed, trees)
+    population = upload_population(gpu, statistics)
     copies: list[tuple[Future[np.ndarray], np.ndarray]] = []
     gains = []
     with ThreadPoolExecutor(_COPIERS, "gpuens") as copiers:
@@ -47,7 +50,7 @@ def grow_trees(
                 copy.result()
             packed, starts = pack_trees(gpu, batch)
             gains.append(batch.gains.get())  # this also waits for the packing, which the copiers' streams would not
-            progress(batch.n_trees)
+            progress(batch.n_trees, packed.nbytes)
             del batch
             n_copies = min(-(-len(packed) // _COPY_NODES), _COPIERS)
             for share in runs(len(starts) - 1, -(-(len(starts) - 1) // n_copies)):
@@ -59,15 +62,21 @@ def grow_trees(
 
 def _trees_per_batch(gpu: Gpu, limits: Limits, job: Job, n_trees: int) -> int:
     """Make batches of equal size that take at most half of the free memory."""
-    tree_bytes = _BYTES_PER_ROW * job.codes.n_rows + 12 * job.n_columns
-    most = max(min(limits.batch_rows // job.codes.n_rows, gpu.free_bytes() // 2 // tree_bytes), 1)
+    n_slots = job.slots_per_row * job.codes.n_rows
+    if n_slots > _MAX_SLOTS:
+        raise ValueError(f"On a GPU, rows × (outputs + 2) must be at most {_MAX_SLOTS:,}; it is {n_slots:,}.")
+    tree_bytes = _BYTES_PER_ROW * job.codes.n_rows + _BYTES_PER_SLOT * n_slots + 12 * job.n_columns
+    gpu.require(tree_bytes, "one tree")
+    most = min(limits.batch_rows // job.codes.n_rows, gpu.free_bytes() // 2 // tree_bytes, _MAX_SLOTS // n_slots)
+    most = max(most, 1)
     return -(-n_trees // -(-n_trees // most))
 
 
 def _tiers(gpu: Gpu, limits: Limits, job: Job, batch: Batch, subtree_rows: int) -> Tiers:
     node_bytes = job.max_features * count_planes(job) * 256 * 8
     affordable = batch.n_entries * node_bytes // min(limits.histogram_bytes, gpu.free_bytes() // 4 + 1)
-    return Tiers(subtree_rows, max(limits.tiled_rows, subtree_rows, affordable), limits.tile_rows, limits.slab_rows)
+    tiled_rows = batch.n_entries if job.planes else max(limits.tiled_rows, subtree_rows, affordable)
+    return Tiers(subtree_rows, tiled_rows, limits.tile_rows, limits.slab_rows)
 
 
 def _grow_batch(gpu: Gpu, limits: Limits, job: Job, batch: Batch) -> None:

@@ -108,7 +108,7 @@ def _enlist(job: Job, tiers: Tiers, level: Level, subtrees: Subtrees, node: Node
         return
     index, histogram = reserve(level.counts, OPEN, 1), -1
     last_tile = _cut_into_pieces(level.tiles, level.counts, TILES, tiers.tile_rows, index, node)
-    if size > tiers.tiled_rows and may_split(job, size, node.depth):
+    if size > tiers.tiled_rows and may_split(job, size, node.depth, node.key):
         histogram = reserve(level.counts, TILED, 1)
         _cut_into_pieces(level.slabs, level.counts, SLABS, tiers.slab_rows, histogram, node)
     if lane() == 0:
@@ -124,7 +124,8 @@ def enlist_roots(job: Job, batch: Batch, tiers: Tiers, level: Level, subtrees: S
     tree = grid_warp()
     while tree < batch.n_trees:
         begin, key = batch.bounds[tree], root_key(job.seed, batch.first_tree + tree)
-        root = make_node(begin, batch.bounds[tree + 1], 0, tree, 2 * begin, 2 * begin + 1, key)
+        slot = batch.slots_per_row * begin
+        root = make_node(begin, batch.bounds[tree + 1], 0, tree, slot, slot + 1, key)
         _enlist(job, tiers, level, subtrees, root)
         tree += grid_warps()
 
@@ -148,5 +149,5 @@ def enlist_children(
             n_left = int64(lefts[last]) - (int64(lefts[first - 1]) if first else 0)
             if side == 0 and lane() == 0:
                 record_split(job, batch, node, split, n_left)
-            _enlist(job, tiers, level, subtrees, child_of(node, n_left, side))
+            _enlist(job, tiers, level, subtrees, child_of(job, node, n_left, side))
         item += grid_warps()

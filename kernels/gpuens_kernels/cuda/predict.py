@@ -1,6 +1,6 @@
 """Walk rows through the trees on the device. CPU counterpart: cpu/predict.py."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.sample import mark_drawn
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import MAX_MAGNITUDE, NODE, Bootstraps, Trees, ValueOutOfRange
-from gpuens_kernels.jit import either, inline
-from gpuens_kernels.plan import bootstrap_groups, float_type, runs
+from gpuens_kernels.jit import choice, inline
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
@@ -23,37 +23,74 @@ from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
 class Group(NamedTuple):
     """Trees on the device."""
 
+    first: int
     n_trees: int
     nodes: I64s
     starts: I64s  # [n_trees]  each one's root
-    drawn: U8s | None  # [n_trees, n_rows]  rows that a tree skips; it counts itself in the others' last output
+
+
+class Skipped(NamedTuple):
+    """The rows of X that each tree of a group skips. It counts itself in the others' last output."""
+
+    drawn: U8s | None  # [n_trees, n_rows]
+    first_row: int  # of those at hand
+    n_rows: int
+
+
+_NONE_SKIPPED = Skipped(None, 0, 0)
 
 
 def predict_sums(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any) -> Any:
-    """Implement `Backend.predict`. Host rows are sent in parts."""
-    if not isinstance(X, np.ndarray):
-        return _sums_on_device(gpu, limits, trees, n_outputs, X)
-    sums = np.empty((len(X), n_outputs))
-    for part in runs(len(X), max(limits.stream_bytes // (8 * (X.shape[1] + n_outputs)), 1)):
-        _sums_on_device(gpu, limits, trees, n_outputs, X[part]).get(out=sums[part])
-    return sums
+    """Implement `Backend.predict`."""
+
+    def sums_of(rows: Any, first_row: int) -> Any:
+        sums = gpu.arrays.zeros((len(rows), n_outputs), np.float64)
+        for group in _groups(gpu, limits, trees):
+            _add_to(gpu, sums, group, rows, _NONE_SKIPPED)
+        return sums
+
+    return _by_parts(gpu, limits, X, n_outputs, np.float64, sums_of)
+
+
+def leaf_slots(gpu: Gpu, limits: Limits, trees: Trees, X: Any) -> Any:
+    """Implement `Backend.apply`."""
+
+    def slots_of(rows: Any, first_row: int) -> Any:
+        slots = gpu.arrays.empty((len(rows), len(trees)), np.int64)
+        blocks = gpu.blocks_for(len(rows), find_leaves.threads)
+        for group in _groups(gpu, limits, trees):
+            gpu.launch(find_leaves, blocks, group, rows, *rows.shape, slots, len(trees))
+        return slots
+
+    return _by_parts(gpu, limits, X, len(trees), np.int64, slots_of)
 
 
 def out_of_bag_sums(
     gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]
 ) -> np.ndarray:
     """Implement `Backend.out_of_bag`."""
-    X = _checked_upload(gpu, X)
-    sums = gpu.arrays.zeros((len(X), n_outputs + 1), np.float64)
-    for group in bootstrap_groups(bootstraps, max(limits.batch_rows // len(X), 1)):
-        _add_to(gpu, limits, sums, trees[group.trees.start : group.trees.stop], X, mark_drawn(gpu, group, len(X)))
-    return sums.get()
+    n_rows = X.shape[0]
+
+    def sums_of(rows: Any, first_row: int) -> Any:
+        sums = gpu.arrays.zeros((len(rows), n_outputs + 1), np.float64)
+        for some in bootstrap_groups(bootstraps, max(limits.batch_rows // n_rows, 1)):
+            drawn = mark_drawn(gpu, some, n_rows)
+            for group in _groups(gpu, limits, trees[some.trees.start : some.trees.stop]):
+                _add_to(gpu, sums, group, rows, Skipped(drawn[group.first :], first_row, n_rows))
+        return sums
+
+    sums = _by_parts(gpu, limits, X, n_outputs + 1, np.float64, sums_of)
+    return sums if isinstance(sums, np.ndarray) else sums.get()
 
 
-def _sums_on_device(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any) -> Any:
-    sums = gpu.arrays.zeros((len(X), n_outputs), np.float64)
-    _add_to(gpu, limits, sums, trees, _checked_upload(gpu, X), None)
-    return sums
+def _by_parts(gpu: Gpu, limits: Limits, X: Any, width: int, dtype: type, compute: Callable[[Any, int], Any]) -> Any:
+    """Return `compute(rows on the device, the first one's number)` where X lives. Host rows are sent in parts."""
+    if isinstance(X, gpu.arrays.ndarray):
+        return compute(_checked_upload(gpu, X), 0)
+    result = np.empty((X.shape[0], width), dtype)
+    for part in runs(X.shape[0], max(limits.stream_bytes // (8 * (X.shape[1] + width)), 1)):
+        compute(_checked_upload(gpu, dense(X[part])), part.start).get(out=result[part])
+    return result
 
 
 def _checked_upload(gpu: Gpu, X: Any) -> Any:
@@ -65,15 +102,17 @@ def _checked_upload(gpu: Gpu, X: Any) -> Any:
     return X
 
 
-def _add_to(gpu: Gpu, limits: Limits, sums: Any, trees: Sequence[np.ndarray], X: Any, drawn: Any) -> None:
+def _groups(gpu: Gpu, limits: Limits, trees: Sequence[np.ndarray]) -> Iterator[Group]:
     """Send the trees about `limits.tree_bytes` at a time."""
     starts = np.cumsum([0, *map(len, trees[:-1])])
     firsts = np.unique(starts * NODE.itemsize // limits.tree_bytes, return_index=True)[1].tolist()
     for first, end in pairwise([*firsts, len(trees)]):
         nodes = gpu.upload(np.concatenate([tree.view(np.int64) for tree in trees[first:end]]), np.int64)
-        offsets = gpu.upload(starts[first:end] - starts[first], np.int64)
-        group = Group(end - first, nodes, offsets, None if drawn is None else drawn[first:end])
-        gpu.launch(add_trees, gpu.blocks_for(len(X), add_trees.threads), group, X, *X.shape, sums, sums.shape[1])
+        yield Group(first, end - first, nodes, gpu.upload(starts[first:end] - starts[first], np.int64))
+
+
+def _add_to(gpu: Gpu, sums: Any, group: Group, X: Any, skipped: Skipped) -> None:
+    gpu.launch(add_trees, gpu.blocks_for(len(X), add_trees.threads), group, skipped, X, *X.shape, sums, sums.shape[1])
 
 
 @kernel(threads=256)
@@ -87,34 +126,51 @@ def find_out_of_range(X: Floats, size: int, first_bad: I64s) -> None:
 
 
 @inline
-def _always(group: Group, cell: int, count: F64s) -> bool:
+def _always(skipped: Skipped, tree: int, row: int, count: F64s) -> bool:
     return True
 
 
 @inline
-def _if_not_drawn(group: Group, cell: int, count: F64s) -> bool:
-    drawn: U8s = group.drawn
-    if drawn[cell]:
+def _if_not_drawn(skipped: Skipped, tree: int, row: int, count: F64s) -> bool:
+    drawn: U8s = skipped.drawn
+    if drawn[tree * skipped.n_rows + skipped.first_row + row]:
         return False
     count[0] += 1.0
     return True
 
 
-_takes_part = either("drawn", _if_not_drawn, _always)
+_takes_part = choice(_always, drawn=_if_not_drawn)
+
+
+@inline
+def _leaf_of(tree: I64s, values: Floats) -> int:
+    slot = 0
+    threshold, feature, child = read_node(tree, slot)
+    while feature >= 0:
+        slot = next_node(float64(values[column_of(feature)]), threshold, feature, child, True)
+        threshold, feature, child = read_node(tree, slot)
+    return slot
 
 
 @kernel(threads=256)
-def add_trees(group: Group, X: Floats, n_rows: int, n_columns: int, sums: F64s, width: int) -> None:
+def add_trees(group: Group, skipped: Skipped, X: Floats, n_rows: int, n_columns: int, sums: F64s, width: int) -> None:
     """Add a group of trees to `sums`, in order. Threads stride over the rows, and each walks all the trees."""
     row = grid_thread()
     while row < n_rows:
         values, outputs = offset(X, row * n_columns), offset(sums, row * width)
         for index in range(group.n_trees):
-            if _takes_part(group, index * n_rows + row, offset(outputs, width - 1)):
-                tree, slot = offset(group.nodes, 2 * group.starts[index]), 0
-                threshold, feature, child = read_node(tree, slot)
-                while feature >= 0:
-                    slot = next_node(float64(values[column_of(feature)]), threshold, feature, child, True)
-                    threshold, feature, child = read_node(tree, slot)
-                add_leaf(tree, slot, outputs)
+            if _takes_part(skipped, index, row, offset(outputs, width - 1)):
+                tree = offset(group.nodes, 2 * group.starts[index])
+                add_leaf(tree, _leaf_of(tree, values), outputs)
+        row += grid_threads()
+
+
+@kernel(threads=256)
+def find_leaves(group: Group, X: Floats, n_rows: int, n_columns: int, slots: I64s, width: int) -> None:
+    """Write a group's columns of `slots`, which is [n_rows, width]. Threads stride over the rows."""
+    row = grid_thread()
+    while row < n_rows:
+        for index in range(group.n_trees):
+            tree = offset(group.nodes, 2 * group.starts[index])
+            slots[row * width + group.first + index] = _leaf_of(tree, offset(X, row * n_columns))
         row += grid_threads()

@@ -9,8 +9,10 @@ from gpuens_kernels.cuda.warp import ballot, lowest_bit, warp_min, warp_sum
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s, U16s, U32s
-from gpuens_kernels.rules.buckets import Span, Window, bucket_of, turned
+from gpuens_kernels.rules.buckets import Span, Split, Window, bucket_of, goes_left, turned
 from gpuens_kernels.rules.codes import MISSING
+from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.planes import row_amount
 
 
 class Rows(NamedTuple):
@@ -54,6 +56,16 @@ def value_at(rows: Rows, i: int) -> int:
 
 
 @inline
+def row_at(rows: Rows, i: int) -> int:
+    return int64(rows.ids[entry_of(rows, i)])
+
+
+@inline
+def plane_amount(job: Job, rows: Rows, entry: int, plane: int) -> int:
+    return row_amount(job, int64(rows.ids[entry]), rows.pairs[2 * entry], rows.pairs[2 * entry + 1], plane)
+
+
+@inline
 def bin_of(codes: Codes, rows: Rows, entry: int, feature: int) -> int:
     if rows.staged_stride:
         return int32(rows.staged[int32(entry * rows.staged_stride + feature)])
@@ -64,6 +76,11 @@ def bin_of(codes: Codes, rows: Rows, entry: int, feature: int) -> int:
 def bucket_in(codes: Codes, rows: Rows, entry: int, view: View) -> int:
     coarse = bin_of(codes, rows, entry, view.feature)
     return turned(bucket_of(codes, view.feature, view.window, int64(rows.ids[entry]), coarse), view.turn)
+
+
+@inline
+def is_left(codes: Codes, rows: Rows, entry: int, split: Split) -> bool:
+    return goes_left(codes, split, int64(rows.ids[entry]), bin_of(codes, rows, entry, split.feature))
 
 
 @inline

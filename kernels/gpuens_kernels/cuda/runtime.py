@@ -47,6 +47,9 @@ def device_array(array: Any) -> Any:
     cupy = library()
     if isinstance(array, cupy.ndarray):
         return array
+    if hasattr(array, "__dlpack__"):
+        with cupy.cuda.Device(array.__dlpack_device__()[1]):
+            return cupy.from_dlpack(array)
     address = array.__cuda_array_interface__["data"][0]
     with cupy.cuda.Device(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None):
         return cupy.asarray(array)
@@ -106,6 +109,11 @@ class Gpu:
             pool = self.arrays.get_default_memory_pool()
             free = device.mem_info[0] + pool.free_bytes()
             return max(min(free, pool.get_limit() - pool.used_bytes()), 0) if pool.get_limit() else free
+
+    def require(self, n_bytes: int, purpose: str) -> None:
+        """Raise MemoryError unless this much is free."""
+        if n_bytes > (free := self.free_bytes()):
+            raise MemoryError(f"GPU {self.index} needs {n_bytes:,} bytes for {purpose}, and has {free:,} free.")
 
     def upload(self, array: Any, dtype: type) -> Any:
         """Return an array of the host or of any GPU as a C-contiguous one on this GPU. It may be the same array."""

@@ -12,7 +12,7 @@ from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import Bootstraps, Statistics
 from gpuens_kernels.plan import row_order
 from gpuens_kernels.pointers import I64s, U8s, U32s
-from gpuens_kernels.rules.draw import listed_feature, repeated
+from gpuens_kernels.rules.draw import drawn_pair, listed_feature
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.random import drawn_row
 
@@ -46,16 +46,18 @@ def start_batch(gpu: Gpu, job: Job, population: Population, trees: range) -> Bat
         first_tree=trees.start,
         n_trees=n_trees,
         n_entries=n_entries,
+        slots_per_row=job.slots_per_row,
         bounds=arrays.asarray(bounds),
         weights=arrays.zeros(n_trees, np.int64),
         ids=arrays.empty((2, n_entries), np.uint32),
         pairs=arrays.empty((2, n_entries, 2), np.int64),
         features=arrays.empty((n_trees, job.n_varying), np.int32),
-        nodes=arrays.empty((2 * n_entries, 2), np.int64),
-        used=arrays.zeros(2 * n_entries, np.uint8),
+        nodes=arrays.empty((job.slots_per_row * n_entries, 2), np.int64),
+        used=arrays.zeros(job.slots_per_row * n_entries, np.uint8),
         gains=arrays.zeros((n_trees, job.n_columns), np.int64),
     )
-    gpu.launch(fill_roots, blocks, job, population, batch, counts, ranks)
+    weighs = job.surveys or job.min_gain > 0 or (job.extras is not None and job.extras.min_weight_fraction > 0)
+    gpu.launch(fill_roots, blocks, job, population, batch, counts, ranks, weighs)
     return batch
 
 
@@ -102,8 +104,8 @@ def draw_rows(job: Job, population: Population, first_tree: int, n_trees: int, c
 
 
 @kernel(threads=256)
-def fill_roots(job: Job, population: Population, batch: Batch, counts: U32s, ranks: U32s) -> None:
-    """Write an entry for each row that was drawn, and each tree's list of columns.
+def fill_roots(job: Job, population: Population, batch: Batch, counts: U32s, ranks: U32s, weighs: bool) -> None:
+    """Write an entry for each row that was drawn, each tree's list of columns and, if it `weighs`, its weight.
 
     Mapping  threads stride over the cells of `counts`, then over those of `batch.features`
     Layout   ranks is the running count of the cells that are not zero
@@ -112,10 +114,11 @@ def fill_roots(job: Job, population: Population, batch: Batch, counts: U32s, ran
     while cell < batch.n_trees * job.codes.n_rows:
         if counts[cell]:
             row, entry = int64(population.order[cell % job.codes.n_rows]), int64(ranks[cell]) - 1
-            weight, value = repeated(job, population.pairs[2 * row], population.pairs[2 * row + 1], int64(counts[cell]))
+            tree = cell // job.codes.n_rows
+            weight, value = drawn_pair(job, batch.first_tree + tree, population.pairs, row, int64(counts[cell]))
             batch.ids[entry], batch.pairs[2 * entry], batch.pairs[2 * entry + 1] = row, weight, value
-            if job.min_weight_fraction is not None:
-                atomic_add(batch.weights, cell // job.codes.n_rows, weight)
+            if weighs:
+                atomic_add(batch.weights, tree, weight)
         cell += grid_threads()
     cell = grid_thread()
     while cell < batch.n_trees * job.n_varying:

@@ -11,7 +11,7 @@ from gpuens_kernels.cuda.leaves import Summary
 from gpuens_kernels.cuda.rows import Rows, View, make_view, span_of_lanes, span_of_share, with_turn
 from gpuens_kernels.cuda.sweep import best_cut
 from gpuens_kernels.cuda.tiled import Probe, probe_span, probe_window
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I32s, I64s
 from gpuens_kernels.rules.buckets import (
     RandomCut,
@@ -90,7 +90,7 @@ def _warp_random_cut(
     return make_random_split(view.feature, view.window, span, cut, gain) if gain > best.gain else best
 
 
-_warp_cuts = either("random_cuts", _warp_random_cut, _warp_all_cuts)
+_warp_cuts = choice(_warp_all_cuts, random_cuts=_warp_random_cut)
 
 
 @inline

@@ -10,10 +10,10 @@ from numba import cuda, int32, int64, uint8, uint16, uint32
 
 from gpuens_kernels.cuda.batch import NODE_WORDS, Batch, Node, child_of, load_node, make_node, record_split, store_node
 from gpuens_kernels.cuda.device import WARP, block, block_size, lane, shared_words, thread, warp
-from gpuens_kernels.cuda.leaves import record_leaf, summarise
+from gpuens_kernels.cuda.leaves import pass_bounds_on, record_leaf, summarise
 from gpuens_kernels.cuda.level import Subtrees
 from gpuens_kernels.cuda.limits import Limits
-from gpuens_kernels.cuda.rows import Rows, bin_of, entry_of
+from gpuens_kernels.cuda.rows import Rows, entry_of, is_left
 from gpuens_kernels.cuda.search import Search, start_search, try_feature
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.sweep import scratch_words
@@ -23,10 +23,11 @@ from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, sync_warp
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, Int32, U16s, U32s
 from gpuens_kernels.rules.bits import count_ones
-from gpuens_kernels.rules.buckets import NO_GAIN, Split, goes_left, no_split
+from gpuens_kernels.rules.buckets import NO_GAIN, Split, no_split
 from gpuens_kernels.rules.draw import features_wanted, keeps_drawing, may_split
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset, reinterpret
+from gpuens_kernels.rules.pruning import if_worthwhile
 
 _MAX_WARPS = 8
 _SOLO_ROWS = 32
@@ -129,11 +130,8 @@ def _best_split(job: Job, plan: Plan, search: Search, scratch: I64s) -> Split:
 @inline
 def _left_lanes(job: Job, rows: Rows, split: Split, first: int) -> int:
     """Return a bit for each of 32 rows that goes left."""
-    is_left = False
-    if first + lane() < rows.size:
-        entry = entry_of(rows, first + lane())
-        is_left = goes_left(job.codes, split, int64(rows.ids[entry]), bin_of(job.codes, rows, entry, split.feature))
-    return ballot(is_left)
+    i = first + lane()
+    return ballot(i < rows.size and is_left(job.codes, rows, entry_of(rows, i), split))
 
 
 @inline
@@ -162,11 +160,13 @@ def _finish_node(job: Job, batch: Batch, plan: Plan, node: Node, scratch: I64s) 
     """Make a node a split or a leaf. Return the size of its left child, or 0."""
     rows = _rows_of(plan, node)
     summary, split = summarise(job, batch, node, rows, _no_probe()), no_split()
-    if not summary.pure and may_split(job, rows.size, node.depth):
+    if not summary.pure and may_split(job, rows.size, node.depth, node.key):
         split = _best_split(job, plan, start_search(job, batch, node, rows, summary), scratch)
+        split = if_worthwhile(job, split, batch.weights[node.tree])
     if split.gain == NO_GAIN:
         record_leaf(job, batch, node, rows, summary)
         return 0
+    pass_bounds_on(job, batch, node, rows, summary, split)
     n_left = _partition(job, rows, split, _order(plan, node, node.depth + 1))
     if lane() == 0:
         record_split(job, batch, node, split, n_left)
@@ -183,7 +183,7 @@ def _finish_branch(job: Job, batch: Batch, plan: Plan, node: Node, next_queue: I
         sync_warp()
         larger = int64(2 * n_left < node.end - node.begin)
         for side in range(2 if n_left else 0):
-            child = child_of(node, n_left, side ^ larger)
+            child = child_of(job, node, n_left, side ^ larger)
             if child.end - child.begin > _SOLO_ROWS:
                 table, place = next_queue, reserve(next_count, 0, 1)
             else:

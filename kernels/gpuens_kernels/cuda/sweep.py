@@ -1,29 +1,33 @@
 """A warp tries every cut of one feature, with histograms in shared memory. CPU counterpart: cpu/pairs.py, classes.py.
 
 Lane i owns buckets 8i to 8i + 7, and bucket 8i + j is cell 32j + i of a plane, so the lanes use different banks.
-The scratch planes are zero between calls. Classes are added one after another, so any number needs the same four.
+The scratch planes are zero between calls. Classes and outputs are added in turn, so any number needs the same four.
 """
 
 from numba import int32, int64
 
 from gpuens_kernels.cuda.device import WARP, add_in_shared, lane
 from gpuens_kernels.cuda.leaves import Summary
-from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of
+from gpuens_kernels.cuda.rows import Rows, View, bucket_in, end_of_class, entry_of, plane_amount
 from gpuens_kernels.cuda.tiled import COUNTS, VALUES, WEIGHTS, Probe
 from gpuens_kernels.cuda.warp import ballot, from_lane, lowest_bit, running_sum, sync_warp, warp_max, warp_min
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
+from gpuens_kernels.rules.bits import bits_float, float_bits
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, no_cut, turned
-from gpuens_kernels.rules.gain import Totals, class_gain, class_totals, pair_gain, pair_totals, term
+from gpuens_kernels.rules.gain import Totals, aimed, class_gain, class_totals, pair_gain, pair_totals, term
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.planes import count_planes, plane_score, planes_gain
 
 _WEIGHT, _VALUE, _LEFT_TERMS, _RIGHT_TERMS = range(0, 1024, 256)  # where each scratch plane starts
+_SCORES = _LEFT_TERMS  # for several outputs: the bits of a float at each cut
 
 
 def scratch_words(job: Job) -> int:
     """Return the shared memory that one warp needs to search a node."""
-    return 0 if job.random_cuts else _RIGHT_TERMS + 256 if job.many_classes else _VALUE + 256
+    last_plane = _RIGHT_TERMS if job.many_classes else _SCORES if job.planes else _VALUE
+    return 0 if job.random_cuts else last_plane + 256
 
 
 @inline
@@ -112,7 +116,7 @@ def _fill_pairs(
         _add_rows(job, rows, view, 0, rows.size, scratch, VALUES)
     buckets, weight = _occupied(scratch)
     value = _occupied(offset(scratch, _VALUE))[1]
-    return pair_totals(summary.scale, summary.weight, summary.value), buckets, weight, value
+    return pair_totals(aimed(job, summary.scale, view.feature), summary.weight, summary.value), buckets, weight, value
 
 
 @inline
@@ -154,6 +158,47 @@ def _fill_classes(
 
 
 @inline
+def _add_plane(job: Job, rows: Rows, view: View, plane: int, cells: I64s) -> None:
+    sync_warp()
+    i = int32(lane())
+    while i < rows.size:
+        entry = entry_of(rows, i)
+        amount = plane_amount(job, rows, entry, plane)
+        if amount:
+            add_in_shared(cells, _cell(bucket_in(job.codes, rows, entry, view)), amount)
+        i = int32(i + WARP)
+    sync_warp()
+
+
+@inline
+def _fold_plane(job: Job, summary: Summary, buckets: int, weight: int, scratch: I64s) -> None:
+    """Move one plane's histogram into the scores of each cut. `weight` is that of lower lanes."""
+    own = _own_sum(offset(scratch, _VALUE), buckets)
+    through = running_sum(own)
+    amount, total = through - own, from_lane(through, WARP - 1)
+    while buckets:
+        cell = _own_cell(buckets)
+        weight, amount = weight + scratch[_WEIGHT + cell], amount + scratch[_VALUE + cell]
+        scratch[_VALUE + cell] = 0
+        if weight < summary.weight:
+            score = plane_score(job, summary.weight, total, weight, amount)
+            scratch[_SCORES + cell] = float_bits(bits_float(scratch[_SCORES + cell]) + score)
+        buckets = _without_first(buckets)
+
+
+@inline
+def _fill_planes(
+    job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, scratch: I64s
+) -> tuple[Totals, int, int, int]:
+    _add_rows(job, rows, view, 0, rows.size, scratch, WEIGHTS)
+    buckets, weight = _occupied(scratch)
+    for plane in range(count_planes(job)):
+        _add_plane(job, rows, view, plane, offset(scratch, _VALUE))
+        _fold_plane(job, summary, buckets, weight, scratch)
+    return Totals(summary.scale, summary.weight, 0, 0.0), buckets, weight, 0
+
+
+@inline
 def _take_pair(job: Job, node: Totals, scratch: I64s, cell: int, weight: int, value: int) -> tuple[float, int]:
     """Clear a cell, and return the gain of the cut after it and the value left of that."""
     value += scratch[_VALUE + cell]
@@ -168,8 +213,15 @@ def _take_terms(job: Job, node: Totals, scratch: I64s, cell: int, weight: int, v
     return class_gain(node.scale, node, weight, left, right) if weight < node.weight else NO_GAIN, 0
 
 
-_fill = either("many_classes", _fill_classes, _fill_pairs)
-_take = either("many_classes", _take_terms, _take_pair)
+@inline
+def _take_scores(job: Job, node: Totals, scratch: I64s, cell: int, weight: int, value: int) -> tuple[float, int]:
+    scores = bits_float(scratch[_SCORES + cell])
+    scratch[_SCORES + cell] = 0
+    return planes_gain(job, node.scale, node.weight, weight, scores) if weight < node.weight else NO_GAIN, 0
+
+
+_fill = choice(_fill_pairs, many_classes=_fill_classes, planes=_fill_planes)
+_take = choice(_take_pair, many_classes=_take_terms, planes=_take_scores)
 
 
 @inline

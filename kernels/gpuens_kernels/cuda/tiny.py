@@ -12,7 +12,7 @@ from gpuens_kernels.cuda.device import WARP, lane
 from gpuens_kernels.cuda.rows import View, bucket_in, entry_of, make_view, with_turn
 from gpuens_kernels.cuda.search import Search, draw_cut, survey
 from gpuens_kernels.cuda.warp import ballot, from_lane, lowest_bit, warp_max, warp_min
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.rules.buckets import (
     NO_GAIN,
     Cut,
@@ -104,9 +104,9 @@ def _cut_per_row(job: Job, n_rows: int) -> int:
     return n_rows
 
 
-_cuts_per_feature = either("random_cuts", _one_cut, _cut_per_row)
-_lane_split = either("random_cuts", _random_split, _split_after_row)
-_completed = either("random_cuts", _as_drawn, _up_to_next_row)
+_cuts_per_feature = choice(_cut_per_row, random_cuts=_one_cut)
+_lane_split = choice(_split_after_row, random_cuts=_random_split)
+_completed = choice(_up_to_next_row, random_cuts=_as_drawn)
 
 
 @inline

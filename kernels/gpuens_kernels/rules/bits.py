@@ -68,3 +68,13 @@ def float_below(number: float) -> float:
     if number == 0.0:
         return -5e-324
     return bits_float(float_bits(number) + (-1 if number > 0.0 else 1))
+
+
+@intrinsic
+def single_bits(_: Any, number: Any) -> Any:
+    """Round an int64 to a float32, and return the bits of that."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.sitofp(args[0], ir.FloatType()), ir.IntType(32)), ir.IntType(64))
+
+    return types.int64(types.int64), build

@@ -20,6 +20,7 @@ from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, knots_per_column, segment_mask, value_of
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.random import fraction
+from gpuens_kernels.rules.singles import edge_above, edge_below
 
 _ZOOM_BINS = 4
 #: No value has one of the first 15 codes of its bin. Skipping some keeps zoomed buckets clear of the missing one.
@@ -210,13 +211,17 @@ def goes_left(codes: Codes, split: Split, row: int, coarse: int) -> bool:
 
 @inline
 def threshold_of(codes: Codes, split: Split) -> float:
-    """Return a number t such that `x <= t` routes the node's rows exactly as `goes_left` does."""
+    """Return a number t such that `x <= t` routes the node's rows exactly as `goes_left` does.
+
+    It is the edge of a float32 cell, unless the codes on its two sides are too close for that.
+    """
     if split.first_right == MISSING_CODE:
         return float("inf")
     knots, knot_bits = _column_knots(codes, split.feature), codes.knot_bits
     first_right = max(split.first_right, (split.first_right & 0xFF00) + segment_mask(knot_bits))
-    low = value_of(knots, knot_bits, split.last_left)
-    point = split.point
-    if point != point:
-        point = low + 0.5 * (value_of(knots, knot_bits, first_right) - low)
-    return max(low, min(point, value_of(knots, knot_bits, first_right - 1)))
+    low, high = value_of(knots, knot_bits, split.last_left), value_of(knots, knot_bits, first_right)
+    point = low + 0.5 * (high - low) if split.point != split.point else split.point
+    point = max(low, min(point, value_of(knots, knot_bits, first_right - 1)))
+    if edge_above(point) < high:
+        return edge_above(point)
+    return edge_below(point) if low <= edge_below(point) else point

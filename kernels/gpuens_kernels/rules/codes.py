@@ -9,11 +9,14 @@ The bin's 256 codes are divided into one segment per knot, and a knot has its se
 
 `value_of` interpolates between knots and never decreases. A value's code is the first whose `value_of` reaches it, so
 `x <= value_of(c)` exactly when the code of x is at most c. That is why a threshold routes rows as their codes did.
+There is one exception: if `value_of(c)` lies in an earlier float32 cell than `value_of(c + 1)`, code c takes the rest
+of its cell too.
 """
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.bits import float_below, power_of_two, select
+from gpuens_kernels.rules.singles import edge_above
 
 N_BINS = 255
 MISSING = 255  # the bin, and the bucket, of missing values
@@ -61,6 +64,12 @@ def advance_segment(knots: F64s, value: float, segment: int, step: int) -> int:
 
 
 @inline
+def _value_below(low: float, high: float, steps_below: int, knot_bits: int) -> float:
+    """Return the value of the code before."""
+    return _interpolate(low, high, steps_below + 1, knot_bits) if steps_below < segment_mask(knot_bits) else low
+
+
+@inline
 def code_in_segment(knots: F64s, knot_bits: int, value: float, segment: int) -> int:
     """Return the code of a training value, given its segment."""
     if value != value:
@@ -72,6 +81,10 @@ def code_in_segment(knots: F64s, knot_bits: int, value: float, segment: int) -> 
         steps = min(int((high - value) / (high - low) * (mask + 1)), mask)
         while _interpolate(low, high, steps, knot_bits) < value:
             steps -= 1
-        while steps < mask and _interpolate(low, high, steps + 1, knot_bits) >= value:
+        below = _value_below(low, high, steps, knot_bits)
+        while steps < mask and below >= value:
+            steps += 1
+            below = _value_below(low, high, steps, knot_bits)
+        if value <= edge_above(below) and low < value and edge_above(below) < _interpolate(low, high, steps, knot_bits):
             steps += 1
     return (segment << (8 - knot_bits)) + mask - steps

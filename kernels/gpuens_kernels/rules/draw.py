@@ -6,10 +6,12 @@ entry, so its order is uniform, and the feature at any position is known without
 
 from typing import NamedTuple
 
-from numba import int32, uint64
+from numba import int32, int64, uint64
 
-from gpuens_kernels.jit import either, inline
+from gpuens_kernels.jit import choice, inline
+from gpuens_kernels.pointers import Ints
 from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.pruning import is_kept
 from gpuens_kernels.rules.random import below, draw_bits, shuffled
 
 
@@ -21,29 +23,52 @@ class Draw(NamedTuple):
 
 
 @inline
-def _repeat_class(job: Job, weight: int, label: int, count: int) -> tuple[int, int]:
-    return weight * min(count, job.max_repeats), label
+def _balanced(job: Job, tree: int, weight: int, label: int) -> int:
+    if job.balances:
+        return max(int(weight * job.class_factors[(tree - job.first_tree) * job.n_classes + label]), 1)
+    return weight
 
 
 @inline
-def _repeat_pair(job: Job, weight: int, value: int, count: int) -> tuple[int, int]:
-    return weight * min(count, job.max_repeats), value * min(count, job.max_repeats)
-
-
-#: (job, weight, value, count) -> the pair of a row that the bootstrap drew `count` times.
-repeated = either("many_classes", _repeat_class, _repeat_pair)
+def _class_row(job: Job, tree: int, row: int, weight: int, label: int, repeats: int) -> tuple[int, int]:
+    return _balanced(job, tree, weight * repeats, label), label
 
 
 @inline
-def may_split(job: Job, n_rows: int, depth: int) -> bool:
+def _pair_row(job: Job, tree: int, row: int, weight: int, value: int, repeats: int) -> tuple[int, int]:
+    if job.balances:
+        weight = _balanced(job, tree, weight * repeats, int64(value != 0))
+        return weight, weight if value else 0
+    return weight * repeats, value * repeats
+
+
+@inline
+def _planes_row(job: Job, tree: int, row: int, weight: int, one: int, repeats: int) -> tuple[int, int]:
+    weight *= repeats
+    for output in range(job.n_outputs if job.balances else 0):
+        weight = _balanced(job, tree, weight, int(job.targets[row * job.n_outputs + output]))
+    return weight, repeats
+
+
+_row_in_tree = choice(_pair_row, many_classes=_class_row, planes=_planes_row)
+
+
+@inline
+def drawn_pair(job: Job, tree: int, pairs: Ints, row: int, count: int) -> tuple[int, int]:
+    """Return the pair of a row in a tree that drew it `count` times."""
+    return _row_in_tree(job, tree, row, int64(pairs[2 * row]), int64(pairs[2 * row + 1]), min(count, job.max_repeats))
+
+
+@inline
+def may_split(job: Job, n_rows: int, depth: int, key: int) -> bool:
     """Apply the stopping rules that need no look at the rows."""
-    return n_rows >= job.min_split and depth < job.max_depth
+    return n_rows >= job.min_split and depth < job.max_depth and is_kept(job, key)
 
 
 @inline
 def listed_feature(job: Job, tree: int, entry: int) -> int:
     """Return one entry of a tree's shuffled list of columns."""
-    return job.varying[shuffled(job.seed, tree, entry, job.n_varying)]
+    return job.varying[tree % job.n_views * job.n_varying + shuffled(job.seed, tree, entry, job.n_varying)]
 
 
 @inline
@@ -65,8 +90,8 @@ def next_entry(job: Job, entry: int, step: int) -> int:
 
 @inline
 def features_wanted(job: Job, n_rows: int) -> int:
-    """Return how many features a node tries. Two rows can be split in one way only, so the first feature wins."""
-    return job.max_features if n_rows > 2 else 1
+    """Return how many features a node tries."""
+    return job.max_features if n_rows > 2 else job.features_for_two
 
 
 @inline

@@ -1,0 +1,241 @@
+"""What the columns of X mean: learned in a fit, and then applied to every table that the model sees."""
+
+import re
+import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from gpuens.data.arrays import array_library, device_of, is_on_gpu
+from gpuens.data.columns import Column, Kind, first_non_number, parsed
+from gpuens.data.levels import order_levels, view_ranks
+from gpuens.data.memory import require_memory
+from gpuens.data.tables import RawTable
+from gpuens.data.targets import Targets
+from gpuens_kernels.plan import float_type
+
+MAX_VIEWS = 8
+_VIEW_CELLS = 2**27  # that views may add to the matrix
+_FEW_LEVELS = 32
+_NUMBER_OR_DATE = re.compile(r"\W*\d[\d\s.,:/'+\-TZ]*\W*")
+_WHOLE_NUMBER = re.compile(r"\s*[+-]?\d*\s*")
+
+
+class TreeShape(NamedTuple):
+    """What the model will be like, which decides how categories are best put to it."""
+
+    many: bool  # trees
+    deep: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Trees see X as a matrix, with a time as seconds and a level of a category as its position in `levels`.
+
+    After X's own columns come the other views of each `shuffled` one: see levels.py.
+    """
+
+    n_columns: int
+    names: tuple[Hashable, ...] | None  # if X was a frame
+    kinds: dict[int, Kind]  # of the columns that are not numbers
+    levels: dict[int, list[Any]]  # of those that are categories
+    shuffled: tuple[int, ...] = ()
+    n_views: int = 1
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """Return the column of X that each column of the matrix comes from."""
+        return np.append(np.arange(self.n_columns), np.repeat(np.array(self.shuffled, int), self.n_views - 1))
+
+    @cached_property
+    def views(self) -> np.ndarray:
+        """Return `Growth.views`."""
+        views = np.tile(np.arange(self.n_columns, dtype=np.int32), (self.n_views, 1))
+        others = np.arange(self.n_columns, len(self.sources)).reshape(len(self.shuffled), self.n_views - 1)
+        views[1:, list(self.shuffled)] = others.T
+        return views
+
+    @property
+    def has_text_names(self) -> bool:
+        return _are_text(self.names)
+
+    def label(self, index: int) -> str:
+        return _label(self.names, index)
+
+    def encode(self, table: RawTable, owner: str) -> Any:
+        """Return the table as a matrix of numbers. One that is such a matrix already is not copied."""
+        table = self._aligned(table, owner)
+        numbers = table.numbers()
+        if numbers is not None and not self.kinds:
+            return numbers
+        if scipy.sparse.issparse(numbers):
+            raise ValueError("A sparse X can hold only numbers, not categories or times. Pass a dense table.")
+        if is_on_gpu(numbers):
+            return self._encode_on_gpu(numbers)
+        return self._assembled([self._read(table, index) for index in range(self.n_columns)])
+
+    def _aligned(self, table: RawTable, owner: str) -> RawTable:
+        """Put a frame's columns in the order of the fit. Names that are not text count only if all are there."""
+        if self.names and table.names and table.names != self.names:
+            present = set(table.names)
+            if not (absent := [name for name in self.names if name not in present]):
+                return table.selected(self.names)
+            if self.has_text_names and any(isinstance(name, str) for name in present):
+                shown = ", ".join(map(repr, absent[:10])) + (f" and {len(absent) - 10:,} more" if absent[10:] else "")
+                raise ValueError(f"X lacks these columns, which {owner} was fitted with: {shown}.")
+        if (width := table.shape[1]) != self.n_columns:
+            raise ValueError(f"X has {width} features, but {owner} is expecting {self.n_columns} features as input.")
+        if self.has_text_names and not _are_text(table.names):
+            warnings.warn(
+                f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=5
+            )
+        elif _are_text(table.names) and not self.has_text_names:
+            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
+        return table
+
+    def _read(self, table: RawTable, index: int) -> Column:
+        """Read a column as the kind that it was in the fit."""
+        kind = self.kinds.get(index, Kind.NUMBERS)
+        with _naming(self.names, index):
+            column = table.column(index, as_levels=kind is Kind.LEVELS)
+            if column.kind is Kind.LEVELS and kind is not Kind.LEVELS:
+                column = parsed(column) or _refuse_text(column, kind)
+            if column.kind is Kind.LEVELS:
+                self._check_levels(index, column.levels)
+            elif column.kind is not kind and not np.isnan(column.values).all():
+                raise ValueError(f"it held {kind} in the fit, and now holds {column.kind}")
+            return column
+
+    def _check_levels(self, index: int, levels: Any) -> None:
+        """A CSV reader makes "7" of a column that has some text, and 7 of one that has none. They must not differ."""
+        known, seen = self._level_types[index], set(map(type, levels)) - {type(None)}
+        if known and seen and ((seen == {str} and str not in known) or (known == {str} and str not in seen)):
+            was, now = ("text", "numbers") if str in known else ("numbers", "text")
+            raise ValueError(f"its levels were {was} in the fit, such as {self.levels[index][0]!r}, and are now {now}")
+
+    @cached_property
+    def _level_types(self) -> dict[int, set[type]]:
+        return {index: set(map(type, levels)) for index, levels in self.levels.items()}
+
+    @cached_property
+    def _positions(self) -> dict[int, dict[Any, int]]:
+        return {index: {level: place for place, level in enumerate(levels)} for index, levels in self.levels.items()}
+
+    @cached_property
+    def _ranks(self) -> dict[int, np.ndarray]:
+        """Return, by column of the matrix, what each of its source's levels becomes, and lastly NaN."""
+        ranks = {}
+        for index, levels in self.levels.items():
+            places = np.unique(self.views[:, index]).tolist()
+            table = np.column_stack([view_ranks(index, len(levels), len(places)), np.full(len(places), np.nan)])
+            ranks |= dict(zip(places, table.astype(np.float32 if len(levels) <= 2**24 else np.float64), strict=True))
+        return ranks
+
+    def _assembled(self, columns: list[Column]) -> np.ndarray:
+        values = [column.values for column in columns]
+        numbers = [array for index, array in enumerate(values) if index not in self.levels]
+        dtype = np.result_type(*{float_type(array.dtype) for array in [*numbers, *self._ranks.values()]})
+        for index, known in self._positions.items():
+            values[index] = np.array([*(known.get(level, -1) for level in columns[index].levels), -1])[values[index]]
+        shape = len(self.sources), len(values[0])
+        require_memory(shape[0] * shape[1] * dtype.itemsize, "X as numbers", "Use fewer rows or columns.")
+        matrix = np.empty(shape, dtype)
+        for place, index in enumerate(self.sources.tolist()):
+            matrix[place] = self._ranks[place].take(values[index]) if place in self._ranks else values[index]
+        return matrix.T
+
+    def _encode_on_gpu(self, X: Any) -> Any:
+        arrays = array_library(X)
+        with device_of(X):
+            matrix = arrays.empty((len(X), len(self.sources)), float_type(X.dtype))
+            matrix[:, : self.n_columns] = X
+            for index, kind in self.kinds.items():
+                with _naming(self.names, index):
+                    if kind is not Kind.LEVELS:
+                        raise ValueError(f"it held {kind} in the fit, and now holds numbers")
+                    self._check_levels(index, [0])
+                known, positions = map(arrays.asarray, _sorted_codes(self.levels[index], X.dtype))
+                codes = arrays.ascontiguousarray(X[:, index])
+                nearest = arrays.searchsorted(known[:-1], codes)
+                found = arrays.where(known.take(nearest) == codes, positions.take(nearest), len(self.levels[index]))
+                for place in np.unique(self.views[:, index]).tolist():
+                    matrix[:, place] = arrays.asarray(self._ranks[place]).take(found)
+            return matrix
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without what is cached
+
+
+def _sorted_codes(levels: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Return the levels that `dtype` can hold, sorted, and their positions. A last entry stands for all larger codes."""
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(np.uint8 if dtype.kind == "b" else dtype)
+    held = sorted(
+        (level, place)
+        for place, level in enumerate(levels)
+        if not isinstance(level, str) and limits.min <= level <= limits.max and dtype.type(level).item() == level
+    )
+    return np.array([level for level, _ in held] + [0], dtype), np.array([place for _, place in held] + [len(levels)])
+
+
+def learn_schema(table: RawTable, marked: set[int], targets: Targets, shape: TreeShape) -> tuple[Schema, Any]:
+    """Return the schema of a training table whose `marked` columns are categories, and the table encoded."""
+    n_columns, numbers = table.shape[1], table.numbers()
+    if numbers is not None and (not marked or scipy.sparse.issparse(numbers)):
+        schema = Schema(n_columns, table.names, dict.fromkeys(marked, Kind.LEVELS), {})
+        return schema, schema.encode(table, "") if marked else numbers
+    columns = {}
+    for index in sorted(marked) if is_on_gpu(numbers) else range(n_columns):
+        with _naming(table.names, index):
+            columns[index] = _as_meant(table.column(index, as_levels=index in marked), _label(table.names, index))
+    kinds = {index: column.kind for index, column in columns.items() if column.kind is not Kind.NUMBERS}
+    orders = order_levels({index: columns[index] for index, kind in kinds.items() if kind is Kind.LEVELS}, targets)
+    shuffled = tuple(index for index, order in orders.items() if shape.many and order.wants_views(shape.deep))
+    n_views = min(_VIEW_CELLS // (len(targets.values) * len(shuffled)) + 1, MAX_VIEWS) if shuffled else 1
+    levels = {index: order.levels for index, order in orders.items()}
+    schema = Schema(n_columns, table.names, kinds, levels, shuffled, n_views)
+    return schema, schema._encode_on_gpu(numbers) if is_on_gpu(numbers) else schema._assembled(list(columns.values()))
+
+
+def _as_meant(column: Column, label: str) -> Column:
+    """Take text that spells decimal numbers as those numbers, and warn of other text that may not be categories."""
+    if column.kind is not Kind.LEVELS or column.declared:
+        return column
+    spelt = [str(level) for level in column.levels if level is not None]
+    if not all(map(_WHOLE_NUMBER.fullmatch, spelt)) and (numbers := parsed(column)):
+        return numbers
+    sample = spelt[:: len(spelt) // 1000 + 1]
+    doubtful = list(filter(_NUMBER_OR_DATE.fullmatch, sample))
+    if len(spelt) > _FEW_LEVELS and len(doubtful) > 0.9 * len(sample):
+        warnings.warn(
+            f"Column {label} is text such as {doubtful[0]!r}, so its {len(spelt):,} values are taken as categories, in "
+            "no order. If they are numbers or dates, convert the column. If not, list it in categorical_features.",
+            stacklevel=5,
+        )
+    return column
+
+
+def _refuse_text(column: Column, kind: Kind) -> Any:
+    raise ValueError(f"it held {kind} in the fit, and now holds {first_non_number(column)!r}")
+
+
+def _are_text(names: tuple[Hashable, ...] | None) -> bool:
+    return names is not None and all(isinstance(name, str) for name in names)
+
+
+def _label(names: tuple[Hashable, ...] | None, index: int) -> str:
+    return repr(names[index] if names else index)
+
+
+@contextmanager
+def _naming(names: tuple[Hashable, ...] | None, index: int) -> Iterator[None]:
+    """Say which column an error is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        failure = TypeError if isinstance(error, TypeError) else ValueError
+        raise failure(f"Column {_label(names, index)} of X cannot be used: {error}.") from error

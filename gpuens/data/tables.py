@@ -1,0 +1,91 @@
+"""Accept X in any container, without yet looking at what its columns mean."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import check_array
+
+from gpuens.data import columns
+from gpuens.data.arrays import adopted, is_on_gpu, to_host
+from gpuens_kernels.interface import MAX_COLUMNS, MAX_ROWS
+from gpuens_kernels.plan import float_type
+
+_NUMERIC_KINDS = "biuf"
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """`cells` is a narwhals frame, a 2-D NumPy or CuPy array, or a SciPy sparse matrix."""
+
+    cells: Any
+    names: tuple[Hashable, ...] | None = None  # of a frame's columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cells.shape
+
+    def selected(self, names: Sequence[Hashable]) -> "RawTable":
+        """Return some of a frame's columns, in another order."""
+        places = {name: place for place, name in enumerate(self.names or ())}
+        return RawTable(self.cells[:, [places[name] for name in names]], tuple(names))
+
+    def numbers(self) -> Any:
+        """Return the table as one matrix of numbers if it plainly is one, or else None."""
+        if self.names is None:
+            return self.cells if self.cells.dtype.kind in _NUMERIC_KINDS else None
+        if not self.cells.implementation.is_pandas():
+            return None
+        frame = self.cells.to_native()  # it may be one block already, and its columns are slow to take one by one
+        dtypes = set(frame.dtypes)
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes):
+            return None
+        return frame.to_numpy(np.result_type(*map(float_type, dtypes)))
+
+    def column(self, index: int, as_levels: bool) -> columns.Column:
+        if self.names is None:
+            return columns.from_array(to_host(self.cells[:, index]), as_levels)
+        return columns.from_series(self.cells.get_column(self.names[index]), as_levels)
+
+
+def read_table(X: Any) -> RawTable:
+    """Check the shape of X. A numeric array is not copied; its values are checked by the kernels, which read them."""
+    table = RawTable(X) if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c" else _converted(X)
+    for size, what in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"Found array with 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required.")
+    if table.shape[0] > MAX_ROWS or table.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has shape {table.shape}; the limits are {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
+    return table
+
+
+def _converted(X: Any) -> RawTable:
+    if scipy.sparse.issparse(X):
+        return RawTable(check_array(X, accept_sparse=["csr", "csc"], ensure_all_finite=False, ensure_min_samples=0))
+    if (frame := _frame(X)) is not None:
+        return RawTable(frame, tuple(frame.columns))
+    X = adopted(X)
+    if is_on_gpu(X):
+        if X.ndim != 2 or X.dtype.kind not in _NUMERIC_KINDS:
+            raise ValueError(f"X must be a 2-D array of real numbers; got shape {X.shape} of {X.dtype}.")
+        return RawTable(X)
+    if np.ma.isMaskedArray(X):
+        X = X.astype(float_type(X.dtype) if X.dtype.kind in _NUMERIC_KINDS else object).filled(np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind in "US" and isinstance(X, list | tuple):  # NumPy has spelt out the numbers and NaN among them
+        array = np.array(X, object)
+    return RawTable(check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=0))
+
+
+def _frame(X: Any) -> nw.DataFrame[Any] | None:
+    if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
+        repeated = [name for name, count in Counter(X.columns).items() if count > 1]
+        raise ValueError(f"X has several columns named {repeated[0]!r}. Columns are matched by name, so rename them.")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Collect it first.")
+    return frame if isinstance(frame, nw.DataFrame) else None

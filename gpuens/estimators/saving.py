@@ -1,0 +1,101 @@
+"""Save fitted estimators, and load them. docs/saving.md defines the format."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+
+import gpuens
+from gpuens.data.columns import Kind
+from gpuens.data.schema import MAX_VIEWS, Schema
+from gpuens.estimators.parameters import fields
+from gpuens.estimators.values import from_json, to_json
+from gpuens.model.files import NewerFormat, read_file, write_file
+from gpuens.model.packing import Arrays, expect, is_count, pack_forest, unpack_forest
+
+_SCALARS = "oob_score_", "max_features_"
+_ARRAYS = "oob_prediction_", "oob_decision_function_"
+#: What reading wrong types and shapes can raise.
+_FAULTS = ArithmeticError, AttributeError, LookupError, RecursionError, SafetensorError, TypeError, ValueError
+
+
+def _is_estimator(name: str) -> bool:
+    return name in gpuens.__all__ and isinstance(getattr(gpuens, name), type)
+
+
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
+    name, schema = type(estimator).__name__, estimator._schema
+    if not _is_estimator(name) or type(estimator) is not getattr(gpuens, name):
+        raise ValueError(f"save takes gpuens's own classes, not the subclass {name}. Use pickle or joblib for it.")
+    params, fitted = {key: getattr(estimator, key) for key in fields(estimator)}, vars(estimator)
+    if callable(params.get("oob_score")):
+        message = "A file holds no code, so the function in oob_score is saved as True. oob_score_ keeps its value."
+        warnings.warn(message, stacklevel=3)
+        params["oob_score"] = True
+    forest, arrays = pack_forest(estimator._forest)
+    try:
+        description = {
+            "class": name,
+            "written_by": gpuens.__version__,
+            "params": {key: to_json(value) for key, value in params.items()},
+            "attributes": {key: to_json(fitted[key]) for key in _SCALARS if key in fitted},
+            "device": estimator.device_,
+            "labels": to_json(estimator._classes),
+            "names": to_json(schema.names),
+            "columns": schema.n_columns,
+            "shuffled": schema.shuffled,
+            "views": schema.n_views,
+            "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
+            "forest": forest,
+        }
+    except TypeError as error:
+        raise ValueError(f"A saved model cannot hold {error}, which is not plain data. Use pickle or joblib.") from None
+    write_file(path, description, arrays | {key: fitted[key] for key in _ARRAYS if key in fitted})
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the estimator that `save` wrote to a file. It needs no GPU, and runs no code from the file.
+
+    A file that is cut, edited, of another kind or of a newer format raises ValueError.
+    """
+    content = Path(path).read_bytes()
+    try:
+        return _restored(*read_file(content))
+    except NewerFormat as error:
+        raise ValueError(f"{os.fspath(path)} {error}") from None
+    except _FAULTS as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{os.fspath(path)} is not a whole gpuens model: {reason}.") from error
+
+
+def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
+    if not _is_estimator(description["class"]):
+        raise NewerFormat(f"holds a {description['class']}, which this gpuens lacks. A newer one may have it.")
+    estimator = getattr(gpuens, description["class"])(**{k: from_json(v) for k, v in description["params"].items()})
+    forest, classes = unpack_forest(description["forest"], arrays), from_json(description["labels"])
+    expect(all(isinstance(labels, np.ndarray) for labels in classes), "labels")
+    expect(list(map(len, classes)) == [count for count in forest.n_classes if count], "labels")
+    expect(bool(classes) == hasattr(estimator, "predict_proba"), "labels")
+    estimator._schema = _schema(description, len(forest.shares))
+    estimator._adopt(forest, classes, str(description["device"]))
+    vars(estimator).update(
+        {key: from_json(value) for key, value in description["attributes"].items() if key in _SCALARS}
+    )
+    vars(estimator).update({key: arrays[key].copy() for key in _ARRAYS if key in arrays})
+    return estimator
+
+
+def _schema(description: dict[str, Any], width: int) -> Schema:
+    """`width` is that of the matrix that the trees read."""
+    n_columns, names, n_views = description["columns"], from_json(description["names"]), description["views"]
+    kinds, shuffled = {index: Kind[kind] for index, kind, _ in description["kinds"]}, tuple(description["shuffled"])
+    levels = {index: list(values) for index, _, values in description["kinds"] if kinds[index] is Kind.LEVELS}
+    expect(is_count(n_columns, 1, width) and all(is_count(index, 0, n_columns - 1) for index in kinds), "columns")
+    expect(is_count(n_views, 1, MAX_VIEWS) and n_columns + len(shuffled) * (n_views - 1) == width, "views")
+    expect(len(levels.keys() & shuffled) == len(shuffled), "views")
+    expect(names is None or (isinstance(names, tuple) and len(set(names)) == len(names) == n_columns), "names")
+    expect(all(len(set(values)) == len(values) for values in levels.values()), "levels")
+    return Schema(n_columns, names, kinds, levels, shuffled, n_views)
