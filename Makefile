@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint bench gpu-report
+.PHONY: demo test lint sklearn-tests bench gpu-report
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python -m bench.demo
@@ -12,6 +12,10 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
+
+sklearn-tests: .venv-test/ready
+	.venv-test/bin/python -m pytest -n auto --maxprocesses 4 -p tests.sklearn_suite \
+		--pyargs sklearn.ensemble.tests.test_forest sklearn.tree.tests.test_monotonic_tree
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench.peers $(ARGS)

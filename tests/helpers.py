@@ -5,6 +5,7 @@ import sys
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpuens
@@ -72,6 +73,31 @@ def two_outputs(rng, n_rows, n_columns, classify):
     X, first = messy_table(rng, n_rows, n_columns, 2 * classify)
     second = (np.nan_to_num(X[:, -1]) % 3 + rng.integers(0, 2, n_rows)).astype(int)
     return X, np.c_[first, second] if classify else np.c_[np.exp(first / 4), second]
+
+
+def untied_table(n_classes):
+    """Return X, a positive y and weights such that no two splits gain the same, and binning loses nothing."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(240, 3)).astype(np.float32), rng.uniform(0.5, 2, 240)
+    y = np.exp((X[:, 0] + np.sin(3 * X[:, 1]) - X[:, 2] / 2 + rng.normal(size=240)) / 2)
+    return X, y.argsort().argsort() * n_classes // 240 if n_classes else y, weights
+
+
+def sales_frame(n_rows):
+    """Return a frame with a column of each kind, most with gaps, and a target that depends on all."""
+    rng = np.random.default_rng(0)
+    city, count, paid, day, wait, price = (rng.integers(0, size, n_rows) for size in (5, 7, 2, 90, 50, 200))
+    frame = pd.DataFrame(
+        {
+            "city": np.array(["Oslo", "Lima", "São Paulo", "東京", None])[city],
+            "price": np.where(price < 10, np.nan, price / 4),
+            "count": count,
+            "paid": paid > 0,
+            "day": pd.Series(np.datetime64("2026-01-01", "s") + day.astype("m8[D]")).where(day > 4),
+            "wait": pd.Series((wait * 60).astype("m8[s]")).where(wait > 2),
+        }
+    )
+    return frame, (city % 2 + count / 5 + paid + day / 60 + wait / 30 + price / 120) + rng.normal(0, 0.1, n_rows)
 
 
 def start_python(code, *args, **options):

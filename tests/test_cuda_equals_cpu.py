@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
 
 from gpuens.check import check_gpu, same_model
@@ -15,7 +15,7 @@ from gpuens_kernels.cuda import binning, runtime
 from gpuens_kernels.cuda.backend import CudaBackend
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from tests.emulator import emulated_gpu
-from tests.helpers import ET, FULL, KINDS, RF, WEIGHT_LIMITED, both_families, forest, messy_table, outputs
+from tests.helpers import ET, FULL, KINDS, RF, WEIGHT_LIMITED, both_families, forest, messy_table, outputs, two_outputs
 
 kinds = pytest.mark.parametrize("n_classes, criterion", KINDS)
 #: Each sends nearly every node to one tier.
@@ -32,10 +32,11 @@ def assert_cuda_equals_cpu(cupy, model, limits, X, y, weights=None):
     on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights)
     with forced_limits(limits):
         on_gpu = clone(model).set_params(device="cuda").fit(X, y, weights)
-        predicted = outputs(on_gpu, cupy.asarray(X)).get()
+        predicted = outputs(on_gpu, cupy.asarray(X))
     assert on_gpu.device_ == "cuda:0"
     assert same_model(on_cpu, on_gpu)
-    assert_array_equal(predicted, outputs(on_cpu, X))
+    predicted = [part.get() for part in predicted] if isinstance(predicted, list) else predicted.get()
+    assert_equal(predicted, outputs(on_cpu, X))
 
 
 @both_families
@@ -69,6 +70,32 @@ def test_random_parameters_and_tables_give_the_cpu_model(cupy, seed):
     )
     X = X.astype(pick(np.float32, np.float64), order=pick("C", "F"))
     assert_cuda_equals_cpu(cupy, model, pick(limits, limits, Limits()), X, y, weights)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_constraints_outputs_and_categories_give_the_cpu_model(cupy, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    family, classify, n_rows, n_columns = pick(RF, ET), pick(False, True), pick(9, 70, 350), pick(1, 3, 9)
+    X, y = two_outputs(rng, n_rows, n_columns, classify)
+    params = {"bootstrap": pick(False, True), "min_samples_leaf": pick(1, 1, 4), "max_features": pick(None, 2)}
+    params |= pick({}, {"max_leaf_nodes": pick(2, 7, 40)}, {"ccp_alpha": 0.004}, {"min_impurity_decrease": 0.002})
+    if seed % 2:
+        params["criterion"] = pick("gini", "entropy") if classify else pick("squared_error", "poisson")
+        params["min_weight_fraction_leaf"] = pick(0.0, 0.02)
+    elif classify and seed % 4:
+        y = y[:, 1]
+    else:
+        y, params["monotonic_cst"] = y[:, 0], pick(None, rng.integers(-1, 2, n_columns) * (np.arange(n_columns) != 1))
+        params |= {} if classify else {"criterion": pick("squared_error", "poisson")}
+    params |= {"class_weight": pick(None, "balanced_subsample")} if classify else {}
+    params["categorical_features"] = pick(None, [1]) if n_columns > 1 else None
+    model = forest(family, classify, n_estimators=3, random_state=seed, **params)
+    weights = pick(None, rng.lognormal(0, 2, n_rows))
+    assert_cuda_equals_cpu(cupy, model, pick(SMALL_LIMITS, *TIERS.values()), X, y, weights)
 
 
 @both_families

@@ -77,7 +77,12 @@ def test_a_code_is_the_first_whose_value_reaches_the_cell(name):
     codes = table.coarse[:, 0].astype(int) * 256 + table.fine[0]
     values = values_of_all_codes(table.knots[0], table.knot_bits)
     assert (np.diff(values) >= 0).all()
-    assert_array_equal(codes[x > x.min()], np.searchsorted(values, x[x > x.min()]))
+    first = np.searchsorted(values, x)
+    with np.errstate(over="ignore"):  # a code also takes the rest of a float32 that the next code is beyond
+        before, cell, own = (numbers.astype(np.float32) for numbers in (values[first - 1], x, values[first]))
+    is_normal = (np.abs(x) > 1e-37) & (np.abs(x) < 1e38) & (x > x.min())
+    assert_array_equal(codes[is_normal], (first - ((before == cell) & (cell < own)))[is_normal])
+    assert set((first - codes)[x > x.min()]) <= {0, 1}
     assert (codes % 256 >= 15).all()
     assert len(np.unique(codes >> 8)) == min(len(np.unique(x)), 255)
     assert len(np.unique(codes)) > 0.6 * len(np.unique(x))

@@ -142,6 +142,8 @@ def _measure(value: Any) -> tuple[Kind, float]:
         return column.kind, column.values[0]
     if isinstance(value, Real | Decimal | np.bool_):
         return Kind.NUMBERS, float(value)
+    if isinstance(value, complex | np.complexfloating):
+        raise ValueError(f"it holds complex numbers, such as {value}")
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value, None) - _EPOCH
     if isinstance(value, datetime.timedelta):

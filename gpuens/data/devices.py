@@ -24,7 +24,7 @@ def count_threads(n_jobs: int | None) -> int:
     """Resolve `n_jobs`. None and negative numbers count from the cores that this process may use."""
     if n_jobs is None:
         n_jobs = joblib.parallel.get_active_backend()[1] or -1  # set by `joblib.parallel_config`
-    if n_jobs > 0:
+    if (n_jobs := int(n_jobs)) > 0:
         return n_jobs
     # joblib gives each of its workers a share of the machine through these variables.
     limits = (os.environ.get(name, "").partition(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +46,7 @@ class Schema:
     levels: dict[int, list[Any]]  # of those that are categories
     shuffled: tuple[int, ...] = ()
     n_views: int = 1
+    blank: tuple[int, ...] = ()  # columns of a frame that had no value, so that a file reader could not tell their kind
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -103,6 +104,8 @@ class Schema:
         kind = self.kinds.get(index, Kind.NUMBERS)
         with _naming(self.names, index):
             column = table.column(index, as_levels=kind is Kind.LEVELS)
+            if index in self.blank and column.kind is not Kind.NUMBERS:
+                return Column(Kind.NUMBERS, np.full(table.shape[0], np.nan))
             if column.kind is Kind.LEVELS and kind is not Kind.LEVELS:
                 column = parsed(column) or _refuse_text(column, kind)
             if column.kind is Kind.LEVELS:
@@ -129,7 +132,7 @@ class Schema:
     @cached_property
     def _ranks(self) -> dict[int, np.ndarray]:
         """Return, by column of the matrix, what each of its source's levels becomes, and lastly NaN."""
-        ranks = {}
+        ranks: dict[int, np.ndarray] = {}
         for index, levels in self.levels.items():
             places = np.unique(self.views[:, index]).tolist()
             table = np.column_stack([view_ranks(index, len(levels), len(places)), np.full(len(places), np.nan)])
@@ -172,7 +175,7 @@ class Schema:
 
 
 def _sorted_codes(levels: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Return the levels that `dtype` can hold, sorted, and their positions. A last entry stands for all larger codes."""
+    """Return the levels that `dtype` can hold, sorted, and their positions. A last entry stands for larger codes."""
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(np.uint8 if dtype.kind == "b" else dtype)
     held = sorted(
         (level, place)
@@ -186,19 +189,25 @@ def learn_schema(table: RawTable, marked: set[int], targets: Targets, shape: Tre
     """Return the schema of a training table whose `marked` columns are categories, and the table encoded."""
     n_columns, numbers = table.shape[1], table.numbers()
     if numbers is not None and (not marked or scipy.sparse.issparse(numbers)):
-        schema = Schema(n_columns, table.names, dict.fromkeys(marked, Kind.LEVELS), {})
+        blank = _blank_columns(numbers.T) if table.names else ()
+        schema = Schema(n_columns, table.names, dict.fromkeys(marked, Kind.LEVELS), {}, blank=blank)
         return schema, schema.encode(table, "") if marked else numbers
     columns = {}
     for index in sorted(marked) if is_on_gpu(numbers) else range(n_columns):
         with _naming(table.names, index):
             columns[index] = _as_meant(table.column(index, as_levels=index in marked), _label(table.names, index))
-    kinds = {index: column.kind for index, column in columns.items() if column.kind is not Kind.NUMBERS}
+    kinds: dict[int, Kind] = {at: column.kind for at, column in columns.items() if column.kind is not Kind.NUMBERS}
     orders = order_levels({index: columns[index] for index, kind in kinds.items() if kind is Kind.LEVELS}, targets)
     shuffled = tuple(index for index, order in orders.items() if shape.many and order.wants_views(shape.deep))
     n_views = min(_VIEW_CELLS // (len(targets.values) * len(shuffled)) + 1, MAX_VIEWS) if shuffled else 1
     levels = {index: order.levels for index, order in orders.items()}
-    schema = Schema(n_columns, table.names, kinds, levels, shuffled, n_views)
+    blank = _blank_columns(column.values for column in columns.values()) if table.names else ()
+    schema = Schema(n_columns, table.names, kinds, levels, shuffled, n_views, tuple(sorted({*blank} - {*kinds})))
     return schema, schema._encode_on_gpu(numbers) if is_on_gpu(numbers) else schema._assembled(list(columns.values()))
+
+
+def _blank_columns(columns: Iterable[np.ndarray]) -> tuple[int, ...]:
+    return tuple(index for index, values in enumerate(columns) if values[0] != values[0] and np.isnan(values).all())
 
 
 def _as_meant(column: Column, label: str) -> Column:

@@ -74,7 +74,7 @@ def _converted(X: Any) -> RawTable:
             raise ValueError(f"X must be a 2-D array of real numbers; got shape {X.shape} of {X.dtype}.")
         return RawTable(X)
     if np.ma.isMaskedArray(X):
-        X = X.astype(float_type(X.dtype) if X.dtype.kind in _NUMERIC_KINDS else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float_type(X.dtype) if X.dtype.kind in _NUMERIC_KINDS else object), np.nan)
     array = np.asarray(X)
     if array.dtype.kind in "US" and isinstance(X, list | tuple):  # NumPy has spelt out the numbers and NaN among them
         array = np.array(X, object)

@@ -19,13 +19,13 @@ from gpuens.data.devices import count_threads, fit_backend, predict_backend
 from gpuens.data.schema import Schema, TreeShape, learn_schema
 from gpuens.data.tables import read_table
 from gpuens.data.targets import Targets, check_targets
-from gpuens.estimators.growth import resolve_recipe
+from gpuens.estimators.growth import feature_count, resolve_recipe
 from gpuens.estimators.parameters import Parameter, fields
 from gpuens.estimators.selectors import marked_columns
 from gpuens.model.forest import Forest
 from gpuens.model.outputs import joined, likeliest
 from gpuens.training.averaging import Trainer, require_room
-from gpuens_kernels.interface import Backend, Impurity, ValueOutOfRange
+from gpuens_kernels.interface import Backend, ValueOutOfRange
 
 _DEEP = 16  # levels in which a tree can undo a poor order of categories
 
@@ -84,17 +84,20 @@ class AveragedTrees(BaseEstimator):
 
     def _trainer(self, X: Any, targets: Targets, n_trees: int) -> Trainer:
         params = self._fixed | {name: getattr(self, name) for name in fields(self)}
-        recipe, device = resolve_recipe(params, self._schema, targets), self.device
-        if recipe.impurity is Impurity.ABSOLUTE:
-            if device.startswith("cuda"):
-                raise ValueError(
-                    f"criterion='absolute_error' runs on the CPU only, not on {device!r}. Use device='auto'."
-                )
-            device = "cpu"
-        backend = fit_backend(device, self.n_jobs, X, len(targets.values) * recipe.growth.max_features * n_trees)
-        n_threads = count_threads(self.n_jobs)
+        work = len(targets.values) * feature_count(self.max_features, self._schema.n_columns) * n_trees
+        backend, n_threads = fit_backend(self._fit_device(), self.n_jobs, X, work), count_threads(self.n_jobs)
         require_room(X.shape, targets.values.shape[1], n_trees, n_threads * (backend.name == "cpu"))
+        recipe = resolve_recipe(params, self._schema, targets)
         return Trainer(backend, to_host(X) if backend.name == "cpu" else X, targets, recipe, n_threads)
+
+    def _fit_device(self) -> str:
+        if self.criterion != "absolute_error":
+            return self.device
+        if self.device.startswith("cuda"):
+            raise ValueError(
+                f"criterion='absolute_error' runs on the CPU only, not {self.device!r}. Use device='auto'."
+            )
+        return "cpu"
 
     def _adopt(self, forest: Forest, classes: list[np.ndarray], device: str) -> None:
         """Set the attributes that follow from a forest and the schema."""

@@ -62,8 +62,9 @@ class _Forest(AveragedTrees):
             raise ValueError("Out of bag estimation is only available if bootstrap=True.")
         continues, n_trees = bool(self.warm_start) and self.__sklearn_is_fitted__(), int(self.n_estimators)
         X, targets = self._prepare(X, y, sample_weight, continues=continues)
-        forest = self._forest_to_continue(targets) if continues else Forest.empty(targets.n_classes, X.shape[1])
-        trainer = self._trainer(X, targets, n_trees - len(forest.trees))
+        earlier = self._forest_to_continue(targets) if continues else None
+        trainer = self._trainer(X, targets, n_trees - (len(earlier.trees) if earlier else 0))
+        forest = earlier or Forest.empty(targets.n_classes, X.shape[1])
         if n_trees > len(forest.trees):
             forest = trainer.extend(forest, n_trees, bool(self.verbose))
         self._adopt(forest, targets.classes, trainer.backend.name)

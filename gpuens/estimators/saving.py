@@ -48,6 +48,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
             "columns": schema.n_columns,
             "shuffled": schema.shuffled,
             "views": schema.n_views,
+            "blank": schema.blank,
             "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
             "forest": forest,
         }
@@ -98,4 +99,4 @@ def _schema(description: dict[str, Any], width: int) -> Schema:
     expect(len(levels.keys() & shuffled) == len(shuffled), "views")
     expect(names is None or (isinstance(names, tuple) and len(set(names)) == len(names) == n_columns), "names")
     expect(all(len(set(values)) == len(values) for values in levels.values()), "levels")
-    return Schema(n_columns, names, kinds, levels, shuffled, n_views)
+    return Schema(n_columns, names, kinds, levels, shuffled, n_views, tuple(description["blank"]))

@@ -93,14 +93,14 @@ class Forest:
         """Return each output's [n_rows] predictions or [n_rows, n_classes] probabilities, where X lives."""
         width = leaf_width(self.n_classes)
         _require_result(X, 2 * width)
-        return self._by_output(backend.predict(self.trees, width, X) / len(self.trees))
+        return self.by_output(backend.predict(self.trees, width, X) / len(self.trees))
 
     def out_of_bag_mean(self, backend: Backend, X: Any) -> tuple[list[np.ndarray], np.ndarray]:
         """Return `mean` of the training X over the trees that did not draw each row, and where there are any."""
         _require_result(X, 3 * leaf_width(self.n_classes))
         sums = backend.out_of_bag(self.trees, leaf_width(self.n_classes), X, self.bootstraps)
         counts = sums[:, -1:]
-        return self._by_output(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
+        return self.by_output(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
 
     def leaves(self, backend: Backend, X: Any) -> Any:
         """Return the [n_rows, n_trees] numbers, in pre-order, of the leaves that the rows reach, where X lives."""
@@ -112,7 +112,8 @@ class Forest:
     def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
         return number_slots(self.trees)
 
-    def _by_output(self, means: Any) -> list[Any]:
+    def by_output(self, means: Any) -> list[Any]:
+        """Divide the means of leaves into each output's predictions or probabilities."""
         if not self.n_classes[0]:
             return [means[:, output] for output in range(len(self.n_classes))]
         if self.n_classes == (1,):

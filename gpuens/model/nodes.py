@@ -44,7 +44,7 @@ def describe_tree(forest: Forest, tree: int) -> Nodes:
         shares = weights / weights[0]
         values[~is_leaf] = (add_up(rights, values * shares[:, None]) / shares[:, None])[~is_leaf]
         if forest.n_classes[0]:
-            values = {(1,): 1 - values, (2,): np.hstack([1 - values, values])}.get(forest.n_classes, values)
+            values = np.hstack(forest.by_output(values))
             impurities = _class_impurities(values, len(forest.n_classes), stage.impurity)
         else:
             impurities = _with_spread(impurities, rights, shares, values, stage.impurity)
