@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,8 @@ def generated(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -> tup
     return X, (total > 0).astype(int) if n_classes else total
 
 
-def parquet_tables(folder: Path, max_rows: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
-    """Yield the name, X, y and number of classes of each table, shuffled, with categories as their codes.
+def parquet_frames(folder: Path, max_rows: int) -> Iterator[tuple[str, Any, np.ndarray, int]]:
+    """Yield the name, frame, y and number of classes of each table, shuffled.
 
     The folder holds NAME.parquet files with a column `target`, and an index.json of {NAME: {"task": TASK}}, where
     any TASK but "regression" is a classification.
@@ -39,7 +40,16 @@ def parquet_tables(folder: Path, max_rows: int) -> Iterator[tuple[str, np.ndarra
     for name, about in json.loads((folder / "index.json").read_text()).items():
         frame = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0).head(max_rows)
         y = frame.pop("target").to_numpy()
-        for column in frame.select_dtypes("category"):
-            frame[column] = frame[column].cat.codes.replace(-1, np.nan)
-        n_classes = 0 if about["task"] == "regression" else len(np.unique(y))
-        yield name, frame.to_numpy(np.float64, na_value=np.nan), y, n_classes
+        yield name, frame, y, 0 if about["task"] == "regression" else len(np.unique(y))
+
+
+def as_codes(frame: Any) -> np.ndarray:
+    """Return a frame as numbers, with categories as their codes."""
+    codes = {column: frame[column].cat.codes.replace(-1, np.nan) for column in frame.select_dtypes("category")}
+    return frame.assign(**codes).to_numpy(np.float64, na_value=np.nan)
+
+
+def parquet_tables(folder: Path, max_rows: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
+    """Do as `parquet_frames`, with categories as their codes."""
+    for name, frame, y, n_classes in parquet_frames(folder, max_rows):
+        yield name, as_codes(frame), y, n_classes

@@ -48,8 +48,8 @@ def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool, cl
     if weights is not None and weights.min() == 0:
         rows = np.flatnonzero(weights)
         values, weights = values[rows], weights[rows]
-    if weights is not None and weights.min() == weights.max():
-        weights, unit = None, unit * float(weights[0])
+    if weights is not None and (lightest := float(weights.min())) == weights.max():
+        weights, unit = None, unit * lightest
     if not classify and np.abs(values).max() > MAX_MAGNITUDE:
         raise ValueError(f"Input y contains a value too large: the limit is {MAX_MAGNITUDE:g} in magnitude.")
     return Targets(values, classes, weights, unit, rows)

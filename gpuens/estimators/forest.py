@@ -59,7 +59,7 @@ class _Forest(AveragedTrees):
     def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_parameters(self)
         if self.oob_score and not self.bootstrap:
-            raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
         continues, n_trees = bool(self.warm_start) and self.__sklearn_is_fitted__(), int(self.n_estimators)
         X, targets = self._prepare(X, y, sample_weight, continues=continues)
         earlier = self._forest_to_continue(targets) if continues else None

@@ -87,7 +87,7 @@ class Forest:
 
     def drawn_rows(self) -> list[np.ndarray]:
         """Return the rows of X that each tree drew."""
-        return [drawn_rows(fit, tree) for fit in self.bootstraps for tree in fit.trees]
+        return [drawn_rows(fit, tree).astype(np.int32) for fit in self.bootstraps for tree in fit.trees]
 
     def mean(self, backend: Backend, X: Any) -> list[Any]:
         """Return each output's [n_rows] predictions or [n_rows, n_classes] probabilities, where X lives."""
