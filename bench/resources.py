@@ -1,10 +1,12 @@
-"""Measure start-up time and peak memory on the CPU, each in a new process. Memory needs Linux."""
+"""Measure start-up time, peak memory and the answer to Ctrl-C on the CPU, each in a new process. Memory needs Linux."""
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -38,6 +40,24 @@ def _python(code: str, **variables: str) -> str:
     return subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables, text=True)
 
 
+def seconds_to_stop(estimator: str, delay: float) -> float:
+    """Interrupt a fit on 4,000,000 × 28 after `delay` seconds, and time its answer."""
+    code = f"""import gpuens, bench.tables
+X, y = bench.tables.generated(4_000_000, 28, 0)
+model = gpuens.{estimator}.fit(X[:999], y[:999])
+try:
+    print(flush=True)
+    while True:
+        model.fit(X, y)
+except KeyboardInterrupt:
+    print(flush=True)"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        time.sleep(delay)
+        child.send_signal(signal.SIGINT)
+        return seconds(child.stdout.readline)
+
+
 def main() -> None:
     print("| Family | Task | First-ever fit and predict, s | Next process, s | Highest share of the memory allowance |")
     print("|---|---|--:|--:|--:|")
@@ -51,6 +71,9 @@ def main() -> None:
         # A fixed threshold stops malloc from keeping freed memory, which would hide part of the fit's.
         shares = [_python(call.format((name, *shape, n_classes)), MALLOC_MMAP_THRESHOLD_="65536") for shape in _SHAPES]
         print(f"| {family} | {task} | {first:.1f} | {second:.1f} | {max(map(float, shares)):.0%} |", flush=True)
+    for estimator in "RandomForestRegressor()", "DecisionTreeRegressor(criterion='absolute_error')":
+        slowest = max(seconds_to_stop(estimator, delay) for delay in (0.1, 1.5, 4, 7))
+        print(f"Ctrl-C stops {estimator} within {slowest:.2f} s.")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_marked_codes_are_categories_whatever_their_type(marks):
     assert not same_model(model, regressor(RF).fit(frame, y))
     assert_array_equal(model.predict(frame.astype(float)), model.predict(frame))
     assert_array_equal(model.predict(frame.assign(zone=15)), model.predict(frame.assign(zone=np.nan)))
-    assert model.feature_importances_.shape == (2,)
+    assert (model.feature_importances_.shape, model.is_categorical_.tolist()) == ((2,), [False, True])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])

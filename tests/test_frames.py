@@ -22,6 +22,9 @@ FORMS = {
     "category": lambda frame: frame.astype({"city": "category"}),
     "other_units": lambda frame: frame.astype({"day": "M8[ms]", "wait": "m8[ns]"}),
     "dates": lambda frame: frame.assign(day=frame.day.dt.date),
+    "spelt_dates": lambda frame: frame.assign(day=frame.day.dt.strftime("%Y-%m-%d")),
+    "spelt_times": lambda frame: frame.assign(day=frame.day.dt.strftime(" %Y-%m-%dT%H:%M:%S.0").fillna("")),
+    "padded_text": lambda frame: frame.assign(city=frame.city.where(frame.paid, " " + frame.city + "\t")),
     "decimals": lambda frame: frame.assign(price=[Decimal(str(price)) for price in frame.price]),
     "spelt_numbers": lambda frame: frame.assign(price=[f" {price}" if price > 0 else "" for price in frame.price]),
     "sparse_column": lambda frame: frame.astype({"count": "Sparse[int]"}),
@@ -101,7 +104,7 @@ def test_an_instant_is_the_same_in_any_zone():
     frame = pd.DataFrame({"at": pd.date_range("2026-03-28", periods=60, freq="h", tz="Europe/Oslo")})
     model = regressor(RF, bootstrap=False).fit(frame, np.arange(60))
     moved = frame.assign(at=frame["at"].dt.tz_convert("Asia/Tokyo"))
-    for table in moved, moved.astype(object), pl.from_pandas(moved), pa.table(moved):
+    for table in moved, moved.astype(object), moved.astype(str), pl.from_pandas(moved), pa.table(moved):
         assert_allclose(model.predict(table), np.arange(60))
     with pytest.raises(ValueError, match=r"'at'.*held times with a zone in the fit, and now holds .* no zone"):
         model.predict(frame.assign(at=frame["at"].dt.tz_localize(None)))
@@ -111,12 +114,14 @@ def test_an_instant_is_the_same_in_any_zone():
     "change, message",
     [
         ({"price": "1,50"}, "'price'.*held numbers in the fit, and now holds '1,50'"),
-        ({"day": "2026-01-02"}, "'day'.*now holds '2026-01-02'"),
+        ({"day": "01/02/2026"}, "'day'.*now holds '01/02/2026'"),
+        ({"day": "2026-02-30"}, "'day'.*now holds '2026-02-30'"),
+        ({"day": ["2026-01-02", "7"] * 200}, "'day'.*now holds '7'"),
         ({"day": 3}, "'day'.*now holds numbers"),
         ({"city": 3}, "'city'.*levels were text"),
         ({"price": np.inf}, "infinity.*column 'price'"),
     ],
-    ids=str,
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_column_that_has_changed_its_kind_is_named(change, message):
     with pytest.raises(ValueError, match=message):
@@ -138,3 +143,19 @@ def test_a_column_that_has_changed_its_kind_is_named(change, message):
 def test_a_frame_that_cannot_be_read_is_refused(frame, message):
     with pytest.raises((TypeError, ValueError), match=message):
         regressor(RF).fit(frame, [0, 1])
+
+
+@pytest.mark.parametrize(
+    "values, example",
+    [
+        (FRAME.day.dt.strftime("%d/%m/%Y"), r"\d\d/\d\d/2026"),
+        (FRAME.day.dt.strftime("%d %B %Y"), r"\d\d \w+ 2026"),
+        ((FRAME.price * 1000).map("${:,.2f}".format, na_action="ignore"), r"\$[\d,.]+"),
+        (FRAME.price.astype(object).where(FRAME.price > 0, "#DIV/0!").astype(str), "#DIV/0!"),
+    ],
+    ids=["day_first", "month_names", "money", "error_cell"],
+)
+def test_text_that_may_be_numbers_or_dates_is_named(values, example):
+    with pytest.warns(UserWarning, match=f"Column 'x' is text such as '{example}'.*convert the column") as caught:
+        regressor(RF).fit(pd.DataFrame({"x": values}), Y)
+    assert caught[0].filename == __file__

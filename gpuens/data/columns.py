@@ -1,7 +1,9 @@
 """Read one column of a table, as numbers or as the levels of a category."""
 
 import datetime
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from enum import StrEnum
 from numbers import Real
@@ -11,6 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
 _PLAIN_NUMBERS = {int, float, bool, np.float64, np.float32, np.int64, type(None)}
 
 
@@ -65,12 +68,32 @@ def from_array(values: np.ndarray, as_levels: bool) -> Column:
 
 
 def parsed(column: Column) -> Column | None:
-    """Return a column of levels as numbers, if every level spells one or is blank."""
-    try:
-        numbers = [np.nan if level is None or not str(level).strip() else _number(level) for level in column.levels]
-    except ValueError:
-        return None
-    return Column(Kind.NUMBERS, np.array([*numbers, np.nan])[column.values])
+    """Return a column of levels as numbers or as times, if every level spells one or is blank."""
+    levels = [None if level is None or not str(level).strip() else level for level in column.levels]
+    for spelt_as in _spelt_numbers, _spelt_times:
+        with suppress(ValueError):
+            kind, values = spelt_as([*levels, None])
+            return Column(kind, values[column.values])
+    return None
+
+
+def _spelt_numbers(levels: list[Any]) -> tuple[Kind, np.ndarray]:
+    return Kind.NUMBERS, np.array([np.nan if level is None else _number(level) for level in levels])
+
+
+def _spelt_times(levels: list[Any]) -> tuple[Kind, np.ndarray]:
+    """Read ISO 8601, the one spelling of dates that is never ambiguous."""
+    (zoned,) = {_has_zone(level) for level in levels if level is not None}
+    if zoned:
+        moments = (level and datetime.datetime.fromisoformat(level) for level in levels)
+        levels = [moment and moment.replace(tzinfo=None) - moment.utcoffset() for moment in moments]
+    return Kind.INSTANTS if zoned else Kind.TIMES, _seconds(np.array(levels, "M8[us]"))
+
+
+def _has_zone(level: Any) -> bool:
+    if not (match := _ISO_TIME.fullmatch(str(level))):
+        raise ValueError(level)
+    return bool(match["zone"])
 
 
 def _number(level: Any) -> float:
@@ -79,8 +102,10 @@ def _number(level: Any) -> float:
     return float(level)
 
 
-def first_non_number(column: Column) -> Any:
-    return next(level for level in column.levels if not parsed(Column(Kind.LEVELS, np.zeros(0, int), [level])))
+def first_misfit(column: Column, kind: Kind) -> Any:
+    """Return a level that does not spell a value of this kind."""
+    readings = ((level, parsed(Column(Kind.LEVELS, np.zeros(1, int), [level]))) for level in column.levels)
+    return next(level for level, read in readings if not read or (read.kind is not kind and not np.isnan(read.values)))
 
 
 def _numbers(series: nw.Series[Any]) -> np.ndarray:
@@ -125,14 +150,14 @@ def is_missing(value: Any) -> bool:
 
 
 def _plain(level: Any) -> Any:
-    """Return a level as a str or a number, which can be compared and saved."""
+    """Return a level as a str or a number, which can be compared and saved. Spaces around text do not count."""
     if is_missing(level):
         return None
     if isinstance(level, np.number | np.bool_) and not isinstance(level, np.timedelta64):
         return level.item()
     if isinstance(level, Decimal):
         return int(level) if level == level.to_integral_value() else float(level)
-    return level if type(level) in (int, float, bool) else str(level)
+    return level if type(level) in (int, float, bool) else str(level).strip() or str(level)
 
 
 def _measure(value: Any) -> tuple[Kind, float]:
@@ -158,7 +183,7 @@ def _measure(value: Any) -> tuple[Kind, float]:
 def _interpreted(places: np.ndarray, distinct: list[Any], declared: bool) -> Column:
     """Describe a column by its distinct objects. Unless it is declared, these may be numbers or times after all."""
     if set(map(type, distinct)) <= {str}:
-        return Column(Kind.LEVELS, places, distinct, declared)
+        return Column(Kind.LEVELS, places, [level.strip() or level for level in distinct], declared)
     if not declared:
         measures = [(None, np.nan) if is_missing(value) else _measure(value) for value in distinct]
         kinds = {kind for kind, _ in measures if kind}

@@ -6,13 +6,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from gpuens.data.arrays import array_library, device_of, is_on_gpu
-from gpuens.data.columns import Column, Kind, first_non_number, parsed
+from gpuens.data.columns import Column, Kind, first_misfit, parsed
 from gpuens.data.levels import order_levels, view_ranks
 from gpuens.data.memory import require_memory
 from gpuens.data.tables import RawTable
@@ -22,7 +23,7 @@ from gpuens_kernels.plan import float_type
 MAX_VIEWS = 8
 _VIEW_CELLS = 2**27  # that views may add to the matrix
 _FEW_LEVELS = 32
-_NUMBER_OR_DATE = re.compile(r"\W*\d[\d\s.,:/'+\-TZ]*\W*")
+_NUMBER_OR_DATE = re.compile(r"(?=.*\d)([\W\dTZ]|(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|[ap]m)[a-z]*+)+")
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d*\s*")
 
 
@@ -211,7 +212,7 @@ def _blank_columns(columns: Iterable[np.ndarray]) -> tuple[int, ...]:
 
 
 def _as_meant(column: Column, label: str) -> Column:
-    """Take text that spells decimal numbers as those numbers, and warn of other text that may not be categories."""
+    """Take text that spells decimal numbers or ISO dates as those, and warn of other text that may not be categories."""
     if column.kind is not Kind.LEVELS or column.declared:
         return column
     spelt = [str(level) for level in column.levels if level is not None]
@@ -220,16 +221,17 @@ def _as_meant(column: Column, label: str) -> Column:
     sample = spelt[:: len(spelt) // 1000 + 1]
     doubtful = list(filter(_NUMBER_OR_DATE.fullmatch, sample))
     if len(spelt) > _FEW_LEVELS and len(doubtful) > 0.9 * len(sample):
+        example = next(filterfalse(_NUMBER_OR_DATE.fullmatch, spelt), doubtful[0])
         warnings.warn(
-            f"Column {label} is text such as {doubtful[0]!r}, so its {len(spelt):,} values are taken as categories, in "
+            f"Column {label} is text such as {example!r}, so its {len(spelt):,} values are taken as categories, in "
             "no order. If they are numbers or dates, convert the column. If not, list it in categorical_features.",
-            stacklevel=5,
+            stacklevel=7,
         )
     return column
 
 
 def _refuse_text(column: Column, kind: Kind) -> Any:
-    raise ValueError(f"it held {kind} in the fit, and now holds {first_non_number(column)!r}")
+    raise ValueError(f"it held {kind} in the fit, and now holds {first_misfit(column, kind)!r}")
 
 
 def _are_text(names: tuple[Hashable, ...] | None) -> bool:

@@ -62,7 +62,10 @@ def _outputs(y: Any, classify: bool) -> list[np.ndarray]:
     if scipy.sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
     dtype = None if classify else np.float64
-    y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
+    try:
+        y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
+    except ValueError as error:
+        raise ValueError(f"y cannot be used as {'labels' if classify else 'numbers'}: {error}") from error
     return list(y.T) if y.ndim == 2 and y.shape[1] > 1 else [column_or_1d(y, warn=True)]
 
 

@@ -52,6 +52,7 @@ class AveragedTrees(BaseEstimator):
     _attributes: ClassVar[dict[str, str]] = {
         "device_": "Where the fit ran: 'cpu' or 'cuda:N'. The model itself is on the host.",
         "feature_importances_": "Each column's share of the impurity that a tree's splits remove, averaged over trees.",
+        "is_categorical_": "Which columns are categories, or None if none is.",
         "n_features_in_": "The number of columns seen in the fit.",
         "feature_names_in_": "Their names, if X was a frame with string names.",
         "n_outputs_": "The number of targets.",
@@ -122,6 +123,12 @@ class AveragedTrees(BaseEstimator):
         """Each column's share of the impurity that a tree's splits remove, averaged over trees."""
         check_is_fitted(self)
         return np.bincount(self._schema.sources, self._forest.importances())
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are categories, or None if none is."""
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), list(self._schema.levels)) if self._schema.levels else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
