@@ -85,8 +85,8 @@ def _spelt_times(levels: list[Any]) -> tuple[Kind, np.ndarray]:
     """Read ISO 8601, the one spelling of dates that is never ambiguous."""
     (zoned,) = {_has_zone(level) for level in levels if level is not None}
     if zoned:
-        moments = (level and datetime.datetime.fromisoformat(level) for level in levels)
-        levels = [moment and moment.replace(tzinfo=None) - moment.utcoffset() for moment in moments]
+        moments = (level and datetime.datetime.fromisoformat(level).astimezone(datetime.UTC) for level in levels)
+        levels = [moment and moment.replace(tzinfo=None) for moment in moments]
     return Kind.INSTANTS if zoned else Kind.TIMES, _seconds(np.array(levels, "M8[us]"))
 
 

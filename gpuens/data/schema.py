@@ -212,7 +212,7 @@ def _blank_columns(columns: Iterable[np.ndarray]) -> tuple[int, ...]:
 
 
 def _as_meant(column: Column, label: str) -> Column:
-    """Take text that spells decimal numbers or ISO dates as those, and warn of other text that may not be categories."""
+    """Take text that spells decimal numbers or ISO dates as those. Warn of other text that may not be categories."""
     if column.kind is not Kind.LEVELS or column.declared:
         return column
     spelt = [str(level) for level in column.levels if level is not None]
