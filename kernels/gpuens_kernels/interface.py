@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuens_kernels.boosting import Booster, Problem, Shape
 from gpuens_kernels.pointers import F64s, Int32, U8s
 
 #: A tree is an array of these, root first. rules/nodes.py gives the meaning of the fields.
@@ -39,10 +40,12 @@ class Codes(NamedTuple):
     """A table as 16-bit codes, in the back end's memory. rules/codes.py defines them."""
 
     n_rows: int
+    max_bins: Int32
+    has_fine: bool
     stride: Int32  # bytes from one row of `coarse` to the next
     knot_bits: Int32  # a bin has 2**knot_bits knots
     coarse: U8s  # [n_rows, stride]  high bytes: the bin
-    fine: U8s  # [n_columns, n_rows]  low bytes: the position inside the bin
+    fine: U8s  # [n_columns, n_rows]  low bytes: the position inside the bin; or empty
     knots: F64s  # [n_columns, knots_per_column]
     centres: F64s  # [n_columns, 256]  the middle of each bin's values
     next_wide: U8s  # [n_columns, 256]  the first bin, from this one on, that holds several values; 255 if none
@@ -53,6 +56,7 @@ class Table(NamedTuple):
 
     codes: Codes
     varying: np.ndarray  # the columns that are not constant
+    n_bins: np.ndarray  # [n_columns] int32: those in use, beside the one for missing values
     by_column: np.ndarray | None = None  # the CPU's column-major copy of `codes.coarse`
 
 
@@ -146,16 +150,28 @@ class Backend(Protocol):
     def name(self) -> str:
         """Return "cpu" or "cuda:N"."""
 
-    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
-        """Encode the given rows of X, or all of them."""
+    def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
+        """Encode the given rows of X, or all of them. With `max_bins`, which `boost` needs, there is no fine byte."""
+
+    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
+        """Start gradient boosting from these [n_outputs, n_rows] scores, which it may overwrite."""
+
+    def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
+        """Apply a link to each row of scores, in place. They are contiguous, and on this device."""
+
+    def hold(self, X: Any) -> Any:
+        """Return a dense X on this device, to predict from it many times."""
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
     ) -> Grown:
         """Sample rows for, and grow, the trees with the given numbers."""
 
-    def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
-        """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives."""
+    def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
+        """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives.
+
+        They are added to `start`, or to zeros. That is on the host or with X, and has one row or all.
+        """
 
     def apply(self, trees: Trees, X: Any) -> Any:
         """Return the [n_rows, n_trees] int64 slots of the leaves that the rows reach, where X lives."""

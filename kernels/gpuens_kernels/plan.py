@@ -19,7 +19,7 @@ from gpuens_kernels.interface import (
     Table,
     ValueOutOfRange,
 )
-from gpuens_kernels.rules.codes import choose_knot_bits, knots_per_column
+from gpuens_kernels.rules.codes import N_BINS, choose_knot_bits, knots_per_column
 from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
 from gpuens_kernels.rules.job import Extras, Job, Planes
 from gpuens_kernels.rules.random import MAX_REPEATS
@@ -37,15 +37,17 @@ def bootstrap_groups(bootstraps: Sequence[Bootstraps], size: int) -> Iterator[Bo
             yield whole._replace(trees=whole.trees[part])
 
 
-def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int) -> Codes:
+def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int, max_bins: int | None) -> Codes:
     """Allocate a table with `arrays`, which is NumPy or CuPy."""
-    knot_bits = choose_knot_bits(n_rows, n_columns)
+    knot_bits = 1 if max_bins else choose_knot_bits(n_rows, n_columns)
     return Codes(
         n_rows,
+        max_bins or N_BINS,
+        not max_bins,
         stride,
         knot_bits,
         coarse=arrays.empty((n_rows + 16, stride), np.uint8)[:n_rows],  # a CPU reads rows by whole vectors
-        fine=arrays.empty((n_columns, n_rows), np.uint8),
+        fine=arrays.empty((n_columns, 0 if max_bins else n_rows), np.uint8),
         knots=arrays.empty((n_columns, knots_per_column(knot_bits)), np.float64),
         centres=arrays.empty((n_columns, 256), np.float64),
         next_wide=arrays.empty((n_columns, 256), np.uint8),
@@ -62,12 +64,14 @@ def float_type(dtype: np.dtype) -> type:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def varying_columns(lowest: np.ndarray, highest: np.ndarray, n_present: np.ndarray, n_rows: int) -> np.ndarray:
-    """Return the columns that a tree could split, after checking the range of each."""
+def checked_table(codes: Codes, lowest: np.ndarray, highest: np.ndarray, counts: np.ndarray) -> Table:
+    """Check the range of each column, and find those that a tree could split. `counts` are its values and bins."""
     out_of_range = np.flatnonzero(np.maximum(-lowest, highest) > MAX_MAGNITUDE)
     if out_of_range.size:
         raise ValueOutOfRange(int(out_of_range[0]))
-    return np.flatnonzero((lowest < highest) | ((n_present > 0) & (n_present < n_rows))).astype(np.int32)
+    n_present, n_bins = counts.T
+    varying = np.flatnonzero((lowest < highest) | ((n_present > 0) & (n_present < codes.n_rows)))
+    return Table(codes, varying.astype(np.int32), n_bins.astype(np.int32))
 
 
 def max_repeats(n_draws: int, n_rows: int) -> int:

@@ -62,7 +62,7 @@ def _float_opcodes(kind):
     two = [kind, kind]
     for name, symbol in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items():
         yield f"{name}.rn.{kind}", _compute(kind, two, f"a {symbol} b")
-    for name, expression in {"rcp.rn": "1 / a", "neg": "-a", "abs": "fabs(a)"}.items():
+    for name, expression in {"rcp.rn": "1 / a", "sqrt.rn": "sqrt(a)", "neg": "-a", "abs": "fabs(a)"}.items():
         yield f"{name}.{kind}", _compute(kind, [kind], expression)
     for name in "min", "max":
         yield f"{name}.{kind}", _compute(kind, two, f"f{name}(a, b)")
@@ -89,7 +89,7 @@ def _memory_opcodes(kind):
         yield f"ld.{suffix}", f"ACCESS({kind}, {count * size}, READ, {loads})"
         yield f"st.{suffix}", f"ACCESS({kind}, {count * size}, WRITE, {stores})"
     if kind in ("u32", "s32", "u64", "s64"):
-        for name, expression in {"add": "a + b", "min": "a < b ? a : b"}.items():
+        for name, expression in {"add": "a + b", "min": "a < b ? a : b", "max": "a > b ? a : b"}.items():
             update = f"{kind} a = *p, b = get_{kind}(R(2)); *p = {expression}; R(1) = put_{kind}(a);"
             yield f"atom.{name}.{kind}", f"ACCESS({kind}, {size}, ATOMIC, {update})"
 

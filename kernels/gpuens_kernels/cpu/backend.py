@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gpuens_kernels.boosting import Booster, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
+from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
-from gpuens_kernels.cpu.predict import leaf_slots, out_of_bag_sums, predict_sums
+from gpuens_kernels.cpu.predict import leaf_slots, link_scores, out_of_bag_sums, predict_sums
 from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
+_TEAM_CELLS_PER_WORK = 4  # threads that share a tree meet at every node
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,18 @@ class CpuBackend:
     count_threads: Callable[[], int]
     name: str = "cpu"
 
-    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
-        return bin_table(X, rows, self._threads_for(X.shape[0] * X.shape[1]))
+    def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
+        return bin_table(X, rows, max_bins, self._threads_for(X.shape[0] * X.shape[1]))
+
+    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
+        n_threads = self._threads_for(table.codes.n_rows * len(table.n_bins) // _TEAM_CELLS_PER_WORK)
+        return CpuBooster(table, problem, shape, scores, n_threads)
+
+    def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
+        return link_scores(link, scores, weights, self._threads_for(scores.size))
+
+    def hold(self, X: Any) -> Any:
+        return X
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
@@ -30,8 +43,8 @@ class CpuBackend:
         n_threads = self._threads_for(table.codes.n_rows * len(trees))
         return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
 
-    def predict(self, trees: Trees, n_outputs: int, X: Any) -> np.ndarray:
-        return predict_sums(trees, n_outputs, X, self._threads_for(X.shape[0] * len(trees)))
+    def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
+        return predict_sums(trees, n_outputs, X, start, self._threads_for(X.shape[0] * len(trees)))
 
     def apply(self, trees: Trees, X: Any) -> np.ndarray:
         return leaf_slots(trees, X, self._threads_for(X.shape[0] * len(trees)))

@@ -9,10 +9,10 @@ from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import dense, empty_codes, float_type, runs, varying_columns
+from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
-from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
+from gpuens_kernels.rules.codes import MISSING, advance_segment, code_in_segment, knots_per_column
 from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset
 
@@ -22,12 +22,12 @@ _COPY_CELLS = 2**14  # transposed at a time, so that their cache lines are fetch
 _BLOCK = 256  # rows whose searches advance together, hiding each other's latency
 
 
-def bin_table(X: Any, rows: np.ndarray | None, n_threads: int) -> Table:
+def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: int) -> Table:
     """Implement `Backend.bin`."""
     n_rows, n_columns = X.shape[0] if rows is None else len(rows), X.shape[1]
-    codes = empty_codes(np, n_rows, n_columns, stride=n_columns)
+    codes = empty_codes(np, n_rows, n_columns, n_columns, max_bins)
     by_column = np.empty((n_columns, n_rows), np.uint8)
-    n_present = np.empty(n_columns, np.int64)
+    counts = np.empty((n_columns, 2), np.int64)
     dtype = np.dtype(float_type(X.dtype))
     encode_columns = compiled(_encode_columns, dtype)
 
@@ -35,7 +35,7 @@ def bin_table(X: Any, rows: np.ndarray | None, n_threads: int) -> Table:
         scratch = np.empty(256, np.int64), np.empty(256), np.empty(_BLOCK, np.int64)
         for group in groups:
             values = _columns(dense(X[:, group]), rows, n_rows, dtype)
-            encode_columns(codes, by_column, n_present, group.start, values, np.sort(values), *scratch)
+            encode_columns(codes, by_column, counts, group.start, values, np.sort(values), *scratch)
 
     def transpose(parts: Queue[slice]) -> None:
         for part in parts:
@@ -43,9 +43,9 @@ def bin_table(X: Any, rows: np.ndarray | None, n_threads: int) -> Table:
 
     width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
     share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
-    varying = varying_columns(codes.knots[:, 0], codes.knots[:, -1], n_present, n_rows)
+    table = checked_table(codes, codes.knots[:, 0], codes.knots[:, -1], counts)
     share(runs(n_rows, max(_BLOCK, 2**22 // n_columns)), transpose, n_threads)
-    return Table(codes, varying, by_column)
+    return table._replace(by_column=by_column)
 
 
 def _columns(X: np.ndarray, rows: np.ndarray | None, n_rows: int, dtype: np.dtype) -> np.ndarray:
@@ -59,7 +59,7 @@ def _columns(X: np.ndarray, rows: np.ndarray | None, n_rows: int, dtype: np.dtyp
 def _encode_columns(
     table: Codes,
     by_column: np.ndarray,
-    n_present: np.ndarray,
+    counts: np.ndarray,
     first: int,
     values: np.ndarray,
     ordered: np.ndarray,
@@ -73,8 +73,8 @@ def _encode_columns(
         sorted_values = offset(pointers(ordered), start)
         knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
         centres = offset(codes.centres, column * 256)
-        n_bins = choose_edges(sorted_values, codes.n_rows, pointers(edges), pointers(priorities))
-        n_present[column] = edges[n_bins]
+        n_bins = choose_edges(sorted_values, codes.n_rows, codes.max_bins, pointers(edges), pointers(priorities))
+        counts[column, 0], counts[column, 1] = edges[n_bins], n_bins
         for index in range(256):
             describe_bin(sorted_values, pointers(edges), n_bins, index, codes.knot_bits, knots, centres)
         link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
@@ -85,7 +85,11 @@ def _encode_columns(
             block, size = offset(pointers(values), start + begin), min(_BLOCK, codes.n_rows - begin)
             _find_segments(knots, n_bins << codes.knot_bits, block, size, pointers(segments))
             coarse, fine = offset(pointers(by_column), cell), offset(codes.fine, cell)
-            _write_codes(knots, codes.knot_bits, block, size, pointers(segments), coarse, fine)
+            if codes.has_fine:
+                _write_codes(knots, codes.knot_bits, block, size, pointers(segments), coarse, fine)
+            else:
+                for i in range(size):
+                    coarse[i] = segments[i] >> codes.knot_bits if block[i] == block[i] else MISSING
 
 
 @inline

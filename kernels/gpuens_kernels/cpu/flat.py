@@ -136,7 +136,7 @@ def _write_leaf(flat: Flat, counts: I64s, nodes: I64s, slot: int, tag: int, free
     """Write a leaf in the form that growth gives it, and return the next free slot."""
     leaf, entry = _take(counts, _LEAVES), counts[_ENTRIES]
     size, weight = int(flat.sizes[leaf]), int(flat.weights[leaf]) & ~LISTED
-    if size > 1 or flat.losses[entry] != 0:
+    if size > 1 or flat.losses[entry] != 0 or (width > 1 and flat.amounts[entry] != 1.0):
         write_node(nodes, slot, listing(free, size), tag, weight | LISTED)
         return _write_parts(flat, counts, nodes, free, size)
     counts[_ENTRIES] += 1

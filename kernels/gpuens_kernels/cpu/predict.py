@@ -14,6 +14,7 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
 from gpuens_kernels.pointers import Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bits_float, select
+from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
 
@@ -26,11 +27,29 @@ _MARKED_TREES = 16  # for each thread: whose bootstraps are held at once, at a b
 _NOTHING_DRAWN = np.zeros((0, 0), np.uint8)
 
 
-def predict_sums(trees: Trees, n_outputs: int, X: Any, n_threads: int) -> np.ndarray:
+def predict_sums(trees: Trees, n_outputs: int, X: Any, start: Any, n_threads: int) -> np.ndarray:
     """Implement `Backend.predict`."""
     sums = np.zeros((X.shape[0], n_outputs))
+    if start is not None:
+        sums[:] = start
     _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
     return sums
+
+
+def link_scores(link: int, scores: np.ndarray, weights: np.ndarray, n_threads: int) -> np.ndarray:
+    """Implement `Backend.link`."""
+
+    def work(parts: Queue[slice]) -> None:
+        for part in parts:
+            compiled(_link_rows)(link, scores[part], weights)
+
+    share(runs(len(scores), _TASK_BYTES // scores[0].nbytes + 1), work, n_threads)
+    return scores
+
+
+def _link_rows(link: int, scores: np.ndarray, weights: np.ndarray) -> None:
+    for row in range(len(scores)):
+        link_row(link, offset(pointers(scores), row * scores.shape[1]), scores.shape[1], pointers(weights))
 
 
 def leaf_slots(trees: Trees, X: Any, n_threads: int) -> np.ndarray:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gpuens_kernels.boosting import Booster, Problem, Shape
 from gpuens_kernels.cuda.binning import bin_table
+from gpuens_kernels.cuda.boost.booster import CudaBooster
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
-from gpuens_kernels.cuda.predict import leaf_slots, out_of_bag_sums, predict_sums
+from gpuens_kernels.cuda.predict import leaf_slots, link_scores, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
+from gpuens_kernels.plan import float_type
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,21 @@ class CudaBackend:
     def name(self) -> str:
         return f"cuda:{self.gpu.index}"
 
-    def bin(self, X: Any, rows: np.ndarray | None) -> Table:
+    def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
         with self.gpu.current():
-            return bin_table(self.gpu, self.limits, X, rows)
+            return bin_table(self.gpu, self.limits, X, rows, max_bins)
+
+    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
+        with self.gpu.current():
+            return CudaBooster(self.gpu, self.limits, table, problem, shape, scores)
+
+    def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
+        with self.gpu.current():
+            return link_scores(self.gpu, link, scores, weights)
+
+    def hold(self, X: Any) -> Any:
+        with self.gpu.current():
+            return self.gpu.upload(X, float_type(X.dtype))
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
@@ -33,9 +48,9 @@ class CudaBackend:
         with self.gpu.current():
             return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees, progress)
 
-    def predict(self, trees: Trees, n_outputs: int, X: Any) -> Any:
+    def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
         with self.gpu.current():
-            return predict_sums(self.gpu, self.limits, trees, n_outputs, X)
+            return predict_sums(self.gpu, self.limits, trees, n_outputs, X, start)
 
     def apply(self, trees: Trees, X: Any) -> Any:
         with self.gpu.current():

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from numba import int32, int64, uint32
 
-from gpuens_kernels.cuda.device import atomic_add
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.bits import bits_float, float_bits
 from gpuens_kernels.rules.buckets import Split
 from gpuens_kernels.rules.job import Job
-from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.memory import atomic_add, offset
 from gpuens_kernels.rules.nodes import counted_gain, write_split
 from gpuens_kernels.rules.random import child_key
 

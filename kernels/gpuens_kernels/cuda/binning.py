@@ -11,7 +11,7 @@ from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
-from gpuens_kernels.plan import dense, empty_codes, float_type, runs, varying_columns
+from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, runs
 from gpuens_kernels.pointers import Floats, I64s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
@@ -24,7 +24,7 @@ _POSITIVE_NAN = 0x7FF8 << 48
 _DESCRIBE_SHARED = 8 * (2 * 256 + 1)
 
 
-def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Table:
+def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None, max_bins: int | None) -> Table:
     """Implement `Backend.bin`. A sparse table is made dense a few columns at a time."""
     n_rows, n_columns, dtype = X.shape[0] if rows is None else len(rows), X.shape[1], float_type(X.dtype)
     column_bytes, stride = X.shape[0] * np.dtype(dtype).itemsize, _row_stride(n_columns)
@@ -32,18 +32,18 @@ def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None) -> Tabl
     parts = runs(n_columns, group_width if scipy.sparse.issparse(X) else n_columns)
     upload_bytes = 0 if isinstance(X, gpu.arrays.ndarray) else column_bytes * parts[0].stop
     gpu.require(upload_bytes + n_rows * (stride + n_columns), "X and its codes")
-    codes = empty_codes(gpu.arrays, n_rows, n_columns, stride)
+    codes = empty_codes(gpu.arrays, n_rows, n_columns, stride, max_bins)
     codes.coarse.fill(0)  # rows are copied by whole words, padding included
-    n_present = gpu.arrays.empty(n_columns, np.int64)
+    counts = gpu.arrays.empty((n_columns, 2), np.int64)
     for part in parts:
         values = gpu.upload(dense(X[:, part]), dtype)
         if rows is not None:
             values = values.take(gpu.arrays.asarray(rows), axis=0)
-        _encode(gpu, codes, n_present, values, part.start, group_width)
-    return Table(codes, varying_columns(codes.knots[:, 0].get(), codes.knots[:, -1].get(), n_present.get(), n_rows))
+        _encode(gpu, codes, counts, values, part.start, group_width)
+    return checked_table(codes, codes.knots[:, 0].get(), codes.knots[:, -1].get(), counts.get())
 
 
-def _encode(gpu: Gpu, codes: Codes, n_present: Any, X: Any, first_column: int, group_width: int) -> None:
+def _encode(gpu: Gpu, codes: Codes, counts: Any, X: Any, first_column: int, group_width: int) -> None:
     """Encode the columns from `first_column` on, whose values are X. They are sorted `group_width` at a time."""
     n_rows, n_columns = X.shape
     for group in runs(n_columns, group_width):
@@ -53,7 +53,7 @@ def _encode(gpu: Gpu, codes: Codes, n_present: Any, X: Any, first_column: int, g
         for part in ordered if n_rows >= _LONG_COLUMN else [ordered]:
             part.sort()
         column = first_column + group.start
-        gpu.launch(describe_columns, len(ordered), codes, n_present, column, ordered, shared=_DESCRIBE_SHARED)
+        gpu.launch(describe_columns, len(ordered), codes, counts, column, ordered, shared=_DESCRIBE_SHARED)
     gpu.launch(encode_cells, gpu.blocks_for(X.size, encode_cells.threads), codes, X, first_column, n_columns)
 
 
@@ -77,7 +77,7 @@ def copy_columns(X: Floats, n_rows: int, n_columns: int, first_column: int, size
 
 
 @kernel(threads=256)
-def describe_columns(codes: Codes, n_present: I64s, first_column: int, ordered: Floats) -> None:
+def describe_columns(codes: Codes, counts: I64s, first_column: int, ordered: Floats) -> None:
     """Choose the bins and knots of sorted columns.
 
     Mapping  a block per column; thread 0 finds the edges, then each of the 256 threads describes one bin
@@ -87,8 +87,8 @@ def describe_columns(codes: Codes, n_present: I64s, first_column: int, ordered: 
     edges, n_bins = shared_words(), offset(shared_words(), 512)
     knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
     if thread() == 0:
-        n_bins[0] = choose_edges(values, codes.n_rows, edges, reinterpret(offset(edges, 256), float64))
-        n_present[column] = edges[n_bins[0]]
+        n_bins[0] = choose_edges(values, codes.n_rows, codes.max_bins, edges, reinterpret(offset(edges, 256), float64))
+        counts[2 * column], counts[2 * column + 1] = edges[n_bins[0]], n_bins[0]
     cuda.syncthreads()
     describe_bin(values, edges, n_bins[0], thread(), codes.knot_bits, knots, offset(codes.centres, column * 256))
     cuda.syncthreads()
@@ -112,5 +112,6 @@ def encode_cells(codes: Codes, X: Floats, first_column: int, n_columns: int) -> 
             step >>= 1
         code = code_in_segment(knots, codes.knot_bits, value, segment)
         codes.coarse[row * codes.stride + column] = code >> 8
-        codes.fine[column * codes.n_rows + row] = code & 255
+        if codes.has_fine:
+            codes.fine[column * codes.n_rows + row] = code & 255
         cell += grid_threads()

@@ -1,4 +1,4 @@
-"""What a kernel knows of its place in the grid, its shared memory, and atomics."""
+"""What a kernel knows of its place in the grid, and its shared memory."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.memory import offset, reinterpret
+from gpuens_kernels.rules.memory import atomic_add, offset, reinterpret
 
 WARP = 32
 
@@ -26,21 +26,6 @@ def shared_words(_: Any) -> Any:
         return builder.bitcast(generic, context.get_value_type(signature.return_type))
 
     return types.CPointer(types.int64)(), build
-
-
-def _atomic(operation: str) -> Any:
-    @intrinsic
-    def apply(_: Any, pointer: Any, index: Any, operand: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "monotonic")
-
-        return pointer.dtype(pointer, types.int64, pointer.dtype), build
-
-    return apply
-
-
-#: (pointer, index, operand) -> the old value. `cuda.atomic` does not take pointers.
-atomic_add, atomic_min = _atomic("add"), _atomic("min")
 
 
 @inline

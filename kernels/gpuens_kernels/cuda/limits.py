@@ -22,6 +22,9 @@ class Limits:
     histogram_bytes: int = 2**30  # if a level's histograms could need more, `tiled_rows` rises
     stream_bytes: int = 2**30  # of X, to sort or to predict at a time
     tree_bytes: int = 2**26  # of a model, to predict with at a time
+    boosted_trees: int = 256  # of one round, that grow together
+    wave_nodes: int = 4096  # of a boosted tree, that split together
+    ahead_nodes: int = 32  # the same, under a limit on leaves, where some split in vain
 
 
 #: These send a table of a few hundred rows through every tier, in several batches.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float64
 
-from gpuens_kernels.cuda.device import atomic_min, grid_thread, grid_threads
+from gpuens_kernels.cuda.device import grid_thread, grid_threads
 from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.sample import mark_drawn
@@ -16,7 +16,8 @@ from gpuens_kernels.interface import MAX_MAGNITUDE, NODE, Bootstraps, Trees, Val
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
-from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.links import link_row
+from gpuens_kernels.rules.memory import atomic_min, offset
 from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
 
 
@@ -40,16 +41,25 @@ class Skipped(NamedTuple):
 _NONE_SKIPPED = Skipped(None, 0, 0)
 
 
-def predict_sums(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any) -> Any:
+def predict_sums(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any, start: Any) -> Any:
     """Implement `Backend.predict`."""
 
     def sums_of(rows: Any, first_row: int) -> Any:
         sums = gpu.arrays.zeros((len(rows), n_outputs), np.float64)
+        if start is not None:
+            sums[:] = gpu.upload(start[first_row : first_row + len(rows)] if len(start) > 1 else start, np.float64)
         for group in _groups(gpu, limits, trees):
             _add_to(gpu, sums, group, rows, _NONE_SKIPPED)
         return sums
 
     return _by_parts(gpu, limits, X, n_outputs, np.float64, sums_of)
+
+
+def link_scores(gpu: Gpu, link: int, scores: Any, weights: np.ndarray) -> Any:
+    """Implement `Backend.link`."""
+    blocks = gpu.blocks_for(len(scores), link_rows.threads)
+    gpu.launch(link_rows, blocks, link, scores, *scores.shape, gpu.upload(weights, np.float64))
+    return scores
 
 
 def leaf_slots(gpu: Gpu, limits: Limits, trees: Trees, X: Any) -> Any:
@@ -173,4 +183,13 @@ def find_leaves(group: Group, X: Floats, n_rows: int, n_columns: int, slots: I64
         for index in range(group.n_trees):
             tree = offset(group.nodes, 2 * group.starts[index])
             slots[row * width + group.first + index] = _leaf_of(tree, offset(X, row * n_columns))
+        row += grid_threads()
+
+
+@kernel(threads=256)
+def link_rows(link: int, scores: F64s, n_rows: int, width: int, weights: F64s) -> None:
+    """Threads stride over the rows."""
+    row = grid_thread()
+    while row < n_rows:
+        link_row(link, offset(scores, row * width), width, weights)
         row += grid_threads()

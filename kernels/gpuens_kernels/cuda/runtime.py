@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,12 @@ class Gpu:
         return max(min(-(-n_items // per_block), 32 * self.n_processors), 1)
 
     def launch(self, kernel: Kernel, blocks: int, *args: Any, threads: int = 0, shared: int = 0) -> None:
-        """Check the arguments, which CuPy never does, and queue the kernel."""
+        self.prepared(kernel, blocks, *args, threads=threads, shared=shared)()
+
+    def prepared(
+        self, kernel: Kernel, blocks: int, *args: Any, threads: int = 0, shared: int = 0
+    ) -> Callable[[], None]:
+        """Check the arguments, which CuPy never does, and return a function that queues the kernel."""
         variant, values = bind(kernel, args, self.arrays.ndarray, self.index)
         function = self._functions.get((kernel, variant))
         if function is None:
@@ -159,4 +165,4 @@ class Gpu:
             if self.shared_bytes > _DEFAULT_SHARED_BYTES:
                 function.max_dynamic_shared_size_bytes = self.shared_bytes
             self._functions[kernel, variant] = function
-        function((blocks,), (threads or kernel.threads,), values, shared_mem=shared)
+        return partial(function, (blocks,), (threads or kernel.threads,), values, shared_mem=shared)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64
 
 from gpuens_kernels.cuda.batch import Batch
-from gpuens_kernels.cuda.device import atomic_add, grid_thread, grid_threads
+from gpuens_kernels.cuda.device import grid_thread, grid_threads
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import Bootstraps, Statistics
@@ -14,6 +14,7 @@ from gpuens_kernels.plan import row_order
 from gpuens_kernels.pointers import I64s, U8s, U32s
 from gpuens_kernels.rules.draw import drawn_pair, listed_feature
 from gpuens_kernels.rules.job import Job
+from gpuens_kernels.rules.memory import atomic_add
 from gpuens_kernels.rules.random import drawn_row
 
 

@@ -2,10 +2,11 @@
 
 from numba import cuda, int32, int64, uint32
 
-from gpuens_kernels.cuda.device import atomic_add, lane
+from gpuens_kernels.cuda.device import lane
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U32s
 from gpuens_kernels.rules.bits import count_ones
+from gpuens_kernels.rules.memory import atomic_add
 
 _ALL = 0xFFFFFFFF
 

@@ -78,3 +78,21 @@ def single_bits(_: Any, number: Any) -> Any:
         return builder.zext(builder.bitcast(builder.sitofp(args[0], ir.FloatType()), ir.IntType(32)), ir.IntType(64))
 
     return types.int64(types.int64), build
+
+
+@intrinsic
+def square_root(_: Any, number: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(
+            builder.module.declare_intrinsic(
+                "llvm.sqrt", [ir.DoubleType()], ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
+            ),
+            args,
+        )
+
+    return types.float64(types.float64), build
+
+
+@inline
+def clamp(number: float, lower: float, upper: float) -> float:
+    return select(number < lower, lower, select(number > upper, upper, number))

@@ -11,7 +11,7 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.codes import MISSING, N_BINS
 
-_BINS_BY_COUNT = 208
+_BINS_BY_COUNT = 208  # of every 255
 
 
 @inline
@@ -57,21 +57,21 @@ def _midrange_cut(values: Floats, begin: int, end: int) -> int:
 
 
 @inline
-def _bisect(values: Floats, n_present: int, edges: I64s, priorities: F64s) -> None:
-    """Make 255 bins of a column that has more values than that."""
+def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, priorities: F64s) -> None:
+    """Make `max_bins` bins of a column that has more values than that."""
     edges[0], edges[1], priorities[0] = 0, n_present, n_present
-    chosen = 0
-    for n_bins in range(1, N_BINS):
+    chosen, counted = 0, (max_bins * _BINS_BY_COUNT + N_BINS - 1) // N_BINS
+    for n_bins in range(1, max_bins):
         begin, end = edges[chosen], edges[chosen + 1]
-        cut = _median_cut(values, begin, end) if n_bins < _BINS_BY_COUNT else _midrange_cut(values, begin, end)
+        cut = _median_cut(values, begin, end) if n_bins < counted else _midrange_cut(values, begin, end)
         moved = n_bins
         while moved > chosen:
             edges[moved + 1], priorities[moved] = edges[moved], priorities[moved - 1]
             moved -= 1
         edges[chosen + 1] = cut
 
-        by_count = n_bins + 1 < _BINS_BY_COUNT
-        first, last = (0, n_bins) if n_bins + 1 == _BINS_BY_COUNT else (chosen, chosen + 1)
+        by_count = n_bins + 1 < counted
+        first, last = (0, n_bins) if n_bins + 1 == counted else (chosen, chosen + 1)
         for index in range(first, last + 1):
             width = float64(values[edges[index + 1] - 1]) - float64(values[edges[index]])
             priorities[index] = edges[index + 1] - edges[index] if by_count and width > 0.0 else width
@@ -82,7 +82,7 @@ def _bisect(values: Floats, n_present: int, edges: I64s, priorities: F64s) -> No
 
 
 @inline
-def choose_edges(values: Floats, n_rows: int, edges: I64s, priorities: F64s) -> int:
+def choose_edges(values: Floats, n_rows: int, max_bins: int, edges: I64s, priorities: F64s) -> int:
     """Return the number of bins, having set `edges` so that bin b is values[edges[b]:edges[b + 1]].
 
     `values` is sorted with NaN last. `edges` and the scratch space `priorities` have 256 entries.
@@ -90,11 +90,11 @@ def choose_edges(values: Floats, n_rows: int, edges: I64s, priorities: F64s) -> 
     n_present = _first_above(values, 0, n_rows, float("inf"))
     n_bins = 0
     edges[0] = 0
-    while edges[n_bins] < n_present and n_bins < N_BINS:
+    while edges[n_bins] < n_present and n_bins < max_bins:
         edges[n_bins + 1] = _next_value(values, edges[n_bins], n_present)
         n_bins += 1
     if edges[n_bins] < n_present:
-        _bisect(values, n_present, edges, priorities)
+        _bisect(values, n_present, max_bins, edges, priorities)
     return n_bins
 
 

@@ -1,0 +1,77 @@
+"""Turn what either device's `Booster` returns into trees and losses, and apply the rules of rows to host arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuens_kernels.boosting import Problem, Rounds
+from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.flat import Flat
+from gpuens_kernels.rules.boost import tree as words
+from gpuens_kernels.rules.boost.rows import is_sampled, row_loss, sample_for
+
+_FLOAT32 = np.finfo(np.float32)
+
+
+class Listed(NamedTuple):
+    flat: Flat
+    figures: np.ndarray  # for each node: a split's gain, or a classic leaf's squared error
+
+
+def list_trees(rounds: Rounds, n_outputs: int, weight_unit: float) -> Listed:
+    """Raise FloatingPointError if a derivative or a leaf was not finite."""
+    n_nodes = rounds.states[:, words.N_NODES]
+    places = np.empty(n_nodes.sum(), np.int64)
+    places = places[: compiled(_list_places)(rounds.nodes, places, np.empty(n_nodes.max(), np.int64))]
+    nodes = rounds.nodes.reshape(-1, words.NODE_WORDS).take(places, axis=0)
+    is_leaf, reals = nodes[:, words.KEPT] == 0, nodes.view(np.float64)
+    tags = np.where(is_leaf, ~nodes[:, words.ROWS], 2 * nodes[:, words.COLUMN] + nodes[:, words.TURN]).astype(np.int32)
+    amounts = reals[is_leaf, words.VALUE]
+    if not (np.isfinite(amounts).all() and np.isfinite(rounds.states.view(np.float64)[:, : words.MAX_H + 1]).all()):
+        raise FloatingPointError
+    covers = (reals[is_leaf, words.COVER] * weight_unit).clip(_FLOAT32.tiny, _FLOAT32.max).astype(np.float32)
+    outputs = (places[is_leaf] // rounds.nodes.shape[1] % n_outputs).astype(np.int32)
+    sizes, losses = np.ones(len(amounts), np.int32), np.zeros(len(amounts), np.uint32)
+    flat = Flat(tags, reals[~is_leaf, words.VALUE], covers.view(np.uint32), sizes, outputs, amounts, losses)
+    return Listed(flat, reals[:, words.GAIN] * weight_unit)
+
+
+def _list_places(nodes: np.ndarray, places: np.ndarray, stack: np.ndarray) -> int:
+    """List the nodes of each tree in pre-order."""
+    count = 0
+    for tree in range(len(nodes)):
+        stack[0], height = words.ROOT, 1
+        while height:
+            height -= 1
+            node = stack[height]
+            places[count], count = tree * nodes.shape[1] + node, count + 1
+            if nodes[tree, node, words.KEPT]:
+                stack[height], stack[height + 1] = nodes[tree, node, words.CHILD] + 1, nodes[tree, node, words.CHILD]
+                height += 2
+    return count
+
+
+def round_losses(rounds: Rounds, n_outputs: int, n_rows: int) -> np.ndarray:
+    """Return, for each round of classic boosting, the mean loss in the sample and out of it, and Huber's delta."""
+    states = rounds.states[n_outputs - 1 :: n_outputs]
+    shifts = np.minimum(
+        1023 - (states[:, words.MAX_LOSS] >> 52), 1000 - 60 + n_rows.bit_length()
+    )  # rules/boost/rows.py
+    losses, weights = states[:, [words.LOSS_IN, words.LOSS_OUT]], states[:, [words.WEIGHT_IN, words.WEIGHT_OUT]]
+    means = np.ldexp(losses / np.where(weights, weights, np.nan), -shifts[:, None])
+    return np.column_stack([means, states.view(np.float64)[:, words.DELTA]])
+
+
+def mean_loss(problem: Problem, parameter: float, scores: np.ndarray, outside_of: int = -1) -> float:
+    """Return a classic loss of [n_outputs, n_rows] scores: over all rows, or over those that a round leaves out."""
+    return compiled(_mean_loss)(problem, parameter, np.ascontiguousarray(scores), outside_of)
+
+
+def _mean_loss(given: Problem, parameter: float, scores: np.ndarray, outside_of: int) -> float:
+    problem, n_rows, loss, weight = pointers(given), scores.shape[1], 0.0, 0.0
+    sample = sample_for(problem, n_rows, outside_of)
+    for row in range(n_rows):
+        if outside_of < 0 or not is_sampled(sample, row):
+            loss += row_loss(problem, parameter, pointers(scores), n_rows, row)
+            weight += problem.weights[row] if problem.weighted else 1.0
+    return loss / weight

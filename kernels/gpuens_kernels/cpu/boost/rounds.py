@@ -1,0 +1,140 @@
+"""The phases of a round. Whoever finishes the last task of one does what lies before the next, and announces it."""
+
+from gpuens_kernels.boosting import HUBER, SOFTMAX
+from gpuens_kernels.cpu.boost import passes
+from gpuens_kernels.cpu.boost.histograms import build, is_shared_by_rows
+from gpuens_kernels.cpu.boost.search import search
+from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, partition, rows_of, shard_rows
+from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, claim, finish, next_turn
+from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.jit import inline
+from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune
+from gpuens_kernels.rules.boost.passes import add_leaves, normalise
+from gpuens_kernels.rules.boost.tree import (
+    CHILD,
+    LEAF_WORDS,
+    N_ENTRIES,
+    N_NODES,
+    NODE,
+    PLACE,
+    ROOT,
+    ROWS,
+    Boost,
+    Tree,
+    entry_at,
+    node_at,
+    tick,
+    tree_at,
+)
+from gpuens_kernels.rules.boost.waves import choose, is_searched, open_entry, settle, start_tree
+from gpuens_kernels.rules.memory import offset
+
+DONE, START, DERIVE, FIX, PARTITION, BUILD, SEARCH, ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(13)
+
+
+def serve(run: Boost, members: Team, member: int) -> None:
+    """Work with the other members until the rounds are done."""
+    job, team = pointers(run), pointers(members)
+    turn = next_turn(team.board, 0, team.stop)
+    while turn % 2**PHASE_BITS != DONE:
+        for step in range(team.size):
+            task = (member + step) % team.size
+            if claim(team.board, turn, task):
+                _work(job, team, tree_at(job, 0), turn % 2**PHASE_BITS, task)
+                if finish(team.board, team.size):
+                    announce(team.board, turn, _next_phase(job, team, tree_at(job, 0), turn % 2**PHASE_BITS))
+                    break
+        turn = next_turn(team.board, turn, team.stop)
+
+
+@inline
+def _work(job: Boost, team: Team, tree: Tree, phase: int, task: int) -> None:
+    (begin, end), entry = shard_rows(job, team, task), entry_at(job, tree, 0)
+    if phase == DERIVE:
+        passes.derive_rows(job, tree, begin, end)
+    elif phase == FIX:
+        passes.fix_rows(job, tree, begin, end)
+        list_sample(job, team, tree, task)
+    elif phase == PARTITION:
+        partition(job, team, tree, task, entry[NODE])
+    elif phase in (BUILD, SEARCH):
+        build(job, team, tree, entry, task, phase == BUILD)
+        if phase == SEARCH:
+            search(job, team, tree, entry, task)
+    elif phase == ASSIGN:
+        assign_leaves(job, team, tree, task)
+    elif phase == SUM:
+        passes.sum_leaves(job, tree, offset(team.sums, task * job.sizes.capacity * LEAF_WORDS), begin, end)
+    elif phase == ADD:
+        add_leaves(job, tree, begin, end, 1)
+    elif phase == NORMALISE:
+        normalise(job, begin, end, 1)
+    elif phase != START:
+        passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
+
+
+@inline
+def _after_partition(job: Boost, team: Team, tree: Tree) -> int:
+    entry, by_rows = entry_at(job, tree, 0), False
+    child = node_at(tree, entry[NODE])[CHILD]
+    for shard in range(team.size):
+        for side in range(2):
+            node_at(tree, child + side)[ROWS] += rows_of(job, team, tree, shard, child + side)[1]
+    for side in range(2):
+        by_rows |= is_shared_by_rows(job, team, tree, entry, side)
+    return BUILD if by_rows else SEARCH
+
+
+@inline
+def _after_search(job: Boost, tree: Tree) -> int:
+    for side in range(2):
+        settle(job, tree, 0, side)
+    while True:
+        choose(job, tree)
+        if tree.state[N_ENTRIES] == 0:
+            break
+        open_entry(job, tree, 0)
+        if is_searched(entry_at(job, tree, 0)):
+            return PARTITION
+    if job.problem.classic:
+        prune(job, tree)
+    for node in range(tree.state[N_NODES]):
+        clear_leaf(job, tree, node)
+    return ASSIGN
+
+
+@inline
+def _finish_nodes(job: Boost, team: Team, tree: Tree) -> None:
+    for shard in range(team.size):
+        for word in range(tree.state[N_NODES] * LEAF_WORDS):
+            job.sums[word] += team.sums[shard * job.sizes.capacity * LEAF_WORDS + word]
+    for node in range(ROOT, tree.state[N_NODES]):
+        finish_node(job, tree, node)
+
+
+@inline
+def _after_tree(job: Boost, team: Team, tree: Tree, phase: int) -> int:
+    if tree.output == job.problem.n_outputs - 1:
+        if phase == ADD and job.problem.loss == SOFTMAX:
+            return NORMALISE
+        if phase < TOTAL_LOSS and job.problem.classic:
+            return max(phase + 1, LARGEST_LOSS)
+    tick(job)
+    return DONE if job.clock[PLACE] == team.n_rounds else START if job.problem.loss == HUBER else DERIVE
+
+
+@inline
+def _next_phase(job: Boost, team: Team, tree: Tree, phase: int) -> int:
+    if phase >= ADD:
+        return _after_tree(job, team, tree, phase)
+    if phase == FIX:
+        start_tree(job, tree)
+    if phase in (FIX, PARTITION):
+        return _after_partition(job, team, tree)
+    if phase == SEARCH:
+        return _after_search(job, tree)
+    if phase == SUM:
+        _finish_nodes(job, team, tree)
+    if (phase == START and job.problem.loss == HUBER) or (phase == ASSIGN and job.sizes.digit_bits):
+        passes.find_quantiles(job, tree, phase == ASSIGN)
+    return phase + 1

@@ -1,0 +1,129 @@
+"""A GPU's `Booster`. Every launch reads its round and its work from the device, so all are prepared once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, rounds_that_fit, slot_bytes
+from gpuens_kernels.boosting import HUBER, SOFTMAX, Problem, Rounds, Shape
+from gpuens_kernels.cuda.boost import passes
+from gpuens_kernels.cuda.boost.histograms import build_wave
+from gpuens_kernels.cuda.boost.lanes import STAGED_WORDS
+from gpuens_kernels.cuda.boost.search import search_wave
+from gpuens_kernels.cuda.boost.waves import MOST_TILE_ROWS, Lists, partition_wave, plan_wave, start_trees
+from gpuens_kernels.cuda.device import WARP
+from gpuens_kernels.cuda.limits import Limits
+from gpuens_kernels.cuda.runtime import Gpu
+from gpuens_kernels.cuda.signature import Kernel
+from gpuens_kernels.interface import Table
+from gpuens_kernels.rules.boost.tree import CUT_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
+
+Steps = list[Callable[[], None]]
+
+_BATCH_CELLS = 2**35  # rows × columns × trees: a second or less, after which Ctrl-C and the progress bar get a turn
+_MOST_ROUNDS = 64
+_FEWEST_TILE_ROWS = 1024
+_BLOCKS_PER_PROCESSOR = 8
+
+
+def _choose_sizes(gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape) -> Sizes:
+    sizes, n_rows = plain_sizes(table, problem, shape), table.codes.n_rows
+    n_splits, most_slots = most_splits(shape, n_rows), max(limits.histogram_bytes // slot_bytes(sizes), 3)
+    widest = min(
+        2 ** min(shape.max_depth - 1, 31), max(n_splits, 1), limits.ahead_nodes if shape.max_splits else n_rows
+    )
+    wave = min(widest, most_slots // 3, limits.wave_nodes)
+    held = min(most_slots - 2 * wave, 2 * n_splits if shape.max_splits else (n_splits + 1) // 2)
+    if shape.max_splits:  # with room for nodes that are opened ahead, in vain
+        sizes = sizes._replace(capacity=sizes.capacity + 2 * n_splits)
+    sizes = sizes._replace(wave=wave, n_slots=2 * wave + held)
+    node_bytes = 8 * (8 + bool(sizes.digit_bits) * 2**sizes.digit_bits)
+    lane_bytes = 28 * n_rows + sizes.n_slots * slot_bytes(sizes) + 16 * wave * sizes.width * CUT_WORDS
+    lane_bytes += sizes.capacity * node_bytes
+    shared_bytes = 16 * n_rows + problem.n_outputs * (32 * n_rows + 8 * NODE_WORDS * sizes.capacity)
+    gpu.require(shared_bytes + lane_bytes, "boosting")
+    most = min(max((gpu.free_bytes() - shared_bytes) * 3 // 4 // lane_bytes, 1), limits.boosted_trees)
+    return sizes._replace(n_lanes=next(n for n in range(most, 0, -1) if problem.n_outputs % n == 0))
+
+
+class CudaBooster:
+    def __init__(
+        self, gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape, scores: np.ndarray
+    ) -> None:
+        sizes, n_rows = _choose_sizes(gpu, limits, table, problem, shape), table.codes.n_rows
+        round_cells = n_rows * sizes.width * problem.n_outputs
+        self.batch = min(rounds_that_fit(problem, sizes), _BATCH_CELLS // round_cells + 1, _MOST_ROUNDS)
+        self._gpu, self._job = gpu, make_boost(gpu.arrays, table, problem, shape, sizes, scores, self.batch)
+        self.scores = self._job.scores
+        whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
+        self._is_bounded = whole_levels and shape.max_depth <= 16
+        self._waves_per_look = shape.max_depth if self._is_bounded else limits.levels_per_wait
+        self._prepare(limits)
+
+    def _step(self, kernel: Kernel, n_threads: int, *args: Any, shared: int = 0) -> Callable[[], None]:
+        """Prepare a launch that could use `n_threads` for each tree."""
+        n_lanes = self._job.sizes.n_lanes
+        most = -(-_BLOCKS_PER_PROCESSOR * self._gpu.n_processors // n_lanes)
+        blocks = n_lanes * max(min(-(-n_threads // kernel.threads), most), 1)
+        return self._gpu.prepared(kernel, blocks, self._job, *args, shared=shared)
+
+    def _quantile_steps(self, of_leaves: bool) -> Steps:
+        job, steps = self._job, []
+        for shift in reversed(range(0, 64, job.sizes.digit_bits)):
+            steps.append(self._step(passes.tally_rows, job.codes.n_rows, of_leaves, shift, shared=8 * STAGED_WORDS))
+            steps.append(self._step(passes.pick_digits, job.sizes.capacity, of_leaves, shift))
+        return steps
+
+    def _wave_steps(self, lists: Lists) -> Steps:
+        sizes, group_bits = self._job.sizes, 5 if self._gpu.shared_bytes >= 2**16 else 4
+        group_bits = min(group_bits, (sizes.width - 1).bit_length())
+        n_items, column_threads = lists.max_tiles * -(-sizes.width >> group_bits), WARP * sizes.wave * sizes.width
+        return [
+            self._step(partition_wave, max(lists.max_tiles * partition_wave.threads, column_threads), lists),
+            self._step(build_wave, n_items * build_wave.threads, lists, group_bits, shared=2048 << group_bits),
+            self._step(search_wave, column_threads),
+            self._step(plan_wave, 1, lists),
+        ]
+
+    def _prepare(self, limits: Limits) -> None:
+        job, arrays, step = self._job, self._gpu.arrays, self._step
+        n_rows, n_lanes, loss = job.codes.n_rows, job.sizes.n_lanes, job.problem.loss
+        tile_rows = max(n_rows * n_lanes // (_BLOCKS_PER_PROCESSOR * self._gpu.n_processors), _FEWEST_TILE_ROWS)
+        tile_rows = min(tile_rows, limits.slab_rows, MOST_TILE_ROWS)
+        max_tiles = n_rows // tile_rows + job.sizes.wave
+        ids, owners = arrays.empty(2 * n_lanes * n_rows, np.uint32), arrays.empty(n_lanes * max_tiles, np.int32)
+        lists = Lists(ids, tile_rows, max_tiles, owners)
+        self._opening = self._quantile_steps(False) if loss == HUBER else []
+        self._opening += [step(passes.derive_rows, n_rows), step(passes.fix_rows, n_rows), step(start_trees, 1, lists)]
+        self._wave = self._wave_steps(lists)
+        self._closing = [step(passes.close_trees, 1), step(passes.assign_rows, n_rows)]
+        self._closing += self._quantile_steps(True) if job.sizes.digit_bits else []
+        self._closing += [step(passes.sum_leaves, n_rows, shared=8 * STAGED_WORDS)]
+        self._closing += [step(passes.finish_nodes, job.sizes.capacity), step(passes.update_rows, n_rows)]
+        self._after_round = [step(passes.normalise_rows, n_rows)] if loss == SOFTMAX else []
+        self._after_round += [step(passes.measure_rows, n_rows, adds) for adds in (False, True) if job.problem.classic]
+        self._tick = self._gpu.prepared(passes.advance_clock, 1, job)
+
+    def give(self, gradients: Any, hessians: Any) -> None:
+        with self._gpu.current():
+            for index, values in enumerate((gradients, hessians)):
+                self._job.given[index] = self._gpu.upload(values, np.float64)
+
+    def run(self, rounds: range) -> Rounds:
+        job, n_lanes, n_outputs = self._job, self._job.sizes.n_lanes, self._job.problem.n_outputs
+        with self._gpu.current():
+            job.clock.set(np.array([rounds.start, 0, 0], np.int64))
+            job.states.fill(0)
+            for end in range(n_lanes, len(rounds) * n_outputs + 1, n_lanes):
+                _launch(self._opening + self._wave * self._waves_per_look)
+                while not self._is_bounded and job.states[end - n_lanes : end].get()[:, N_ENTRIES].any():
+                    _launch(self._wave * self._waves_per_look)
+                _launch([*self._closing, *(self._after_round if end % n_outputs == 0 else []), self._tick])
+            states = job.states[: len(rounds) * n_outputs].get()
+            return Rounds(states, job.nodes[: len(states), : int(states[:, N_NODES].max())].get())
+
+
+def _launch(steps: Steps) -> None:
+    for step in steps:
+        step()

@@ -1,0 +1,85 @@
+"""Build the histograms of a wave's children. CPU counterpart: cpu/boost/histograms.py."""
+
+from numba import cuda, int64, uint32
+
+from gpuens_kernels.cuda.boost.lanes import clear_staged, own_blocks, own_tree
+from gpuens_kernels.cuda.boost.waves import Lists, ids_of, tile_at
+from gpuens_kernels.cuda.device import block_size, shared_words, thread
+from gpuens_kernels.cuda.signature import kernel
+from gpuens_kernels.jit import inline
+from gpuens_kernels.pointers import I64s, U32s
+from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of, row_word
+from gpuens_kernels.rules.boost.tree import DEPTH, N_TILES, ROWS, Boost, Tree, plane_size, slot_at
+from gpuens_kernels.rules.boost.waves import begin_of, child_of, is_built, slot_of
+from gpuens_kernels.rules.memory import atomic_add, offset, reinterpret
+
+
+@inline
+def _add_rows(
+    job: Boost, tree: Tree, form: Form, plane: int, ids: U32s, count: int, first: int, group_bits: int
+) -> None:
+    """Add rows to the shared cells of the columns from `first` on. A thread takes four columns of a row.
+
+    A cell's bank is its column's. The rows of a warp visit their four columns in different orders, so none collide.
+    """
+    lows, quad, place = (
+        reinterpret(shared_words(), uint32),
+        thread() & ((1 << group_bits - 2) - 1),
+        thread() >> group_bits - 2,
+    )
+    highs, quads = offset(lows, 256 << group_bits), reinterpret(offset(job.codes.coarse, first + 4 * quad), uint32)
+    while place < count and first + 4 * quad < job.sizes.width:
+        row = int64(ids[place])
+        bins, word = quads[row * (job.codes.stride >> 2)], row_word(form, tree.pairs, plane, row)
+        low, high = uint32(word), uint32(word >> 32)
+        for step in range(4):
+            column = (step + place) & 3
+            cell = (((bins >> 8 * column) & 255) << group_bits) + 4 * quad + column
+            if form.packed:  # the low half cannot carry
+                atomic_add(lows, cell, low)
+                atomic_add(highs, cell, high)
+            else:
+                atomic_add(highs, cell, uint32(high + (uint32(atomic_add(lows, cell, low) + low) < low)))
+        place += block_size() >> group_bits - 2
+
+
+@inline
+def _flush(cells: I64s, group_bits: int) -> None:
+    """Four neighbouring threads take four bins of a column, which are one sector."""
+    lows, item = reinterpret(shared_words(), uint32), thread()
+    while item < 256 << group_bits:
+        column, bin_ = (item >> 2) & ((1 << group_bits) - 1), (item >> group_bits + 2 << 2) + (item & 3)
+        cell = (bin_ << group_bits) + column
+        word = int64(lows[cell]) + (int64(lows[cell + (256 << group_bits)]) << 32)
+        if word:
+            atomic_add(cells, 256 * column + bin_, word)
+        item += block_size()
+
+
+@kernel(threads=512)
+def build_wave(job: Boost, lists: Lists, group_bits: int) -> None:
+    """Mapping  a tree's blocks stride over (tile, group of 2**group_bits columns), and take the rows of the tile that
+             now belong to a child that is built
+    Layout   shared: uint32 [2, 256, group], the low and high halves of the cells
+    """
+    tree, (item, step), n_groups = own_tree(job), own_blocks(job), ((job.sizes.width - 1) >> group_bits) + 1
+    form = form_of(job, tree)
+    while item < tree.state[N_TILES] * n_groups:
+        (entry, tile_begin, tile_end), first = (
+            tile_at(job, lists, tree, item // n_groups),
+            item % n_groups << group_bits,
+        )
+        for side in range(2):
+            child, start = child_of(tree, entry, side), begin_of(tree, entry, side)
+            begin, end = max(tile_begin, start), min(tile_end, start + child[ROWS])
+            for plane in range(planes_of(form) if begin < end and is_built(job, tree, entry, side) else 0):
+                clear_staged(256 << group_bits)
+                ids = offset(ids_of(job, lists, tree, child[DEPTH]), begin)
+                _add_rows(job, tree, form, plane, ids, end - begin, first, group_bits)
+                cuda.syncthreads()
+                _flush(
+                    offset(slot_at(job, tree, slot_of(tree, entry, side)), plane * plane_size(job) + 256 * first),
+                    group_bits,
+                )
+                cuda.syncthreads()
+        item += step

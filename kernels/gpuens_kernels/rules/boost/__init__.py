@@ -1,0 +1,1 @@
+"""What decides a boosted tree, compiled for both devices."""

@@ -1,0 +1,145 @@
+"""The memory of a boosting run, and of one tree in it. A *lane* holds one of the trees that grow together.
+
+Records are int64 words. Those marked (f) hold a float64, and are read through `reals`.
+"""
+
+from typing import NamedTuple
+
+from numba import float64
+
+from gpuens_kernels.boosting import Problem, Shape
+from gpuens_kernels.interface import Codes
+from gpuens_kernels.jit import inline
+from gpuens_kernels.pointers import F64s, I32s, I64s, Int32
+from gpuens_kernels.rules.memory import offset, reinterpret
+
+#: The clock: the round, its place in the batch, and the output of lane 0.
+ROUND, PLACE, FIRST_OUTPUT = range(3)
+
+#: A tree's state, which starts as zeros. Its rows' pairs: the largest magnitudes (f), and sums in fixed point.
+MAX_G, MAX_H, SUM_G, SUM_H, SUM_EXPONENTS, N_NONZERO = range(6)
+#: Its histograms: whether cells are packed, and the bits that packing drops.
+PACKED, SHIFT_G, SHIFT_H = range(6, 9)
+#: Its growth. Slots hold histograms; entries are the nodes that split in this wave.
+N_NODES, N_SPLITS, N_ENTRIES, N_PENDING, N_RANKED, N_ORDERED, N_FREE, N_HELD, N_TILES = range(9, 18)
+#: Huber's delta (f). The round's largest loss (f), and its losses and weights in and out of the sample.
+DELTA, MAX_LOSS, LOSS_IN, LOSS_OUT, WEIGHT_IN, WEIGHT_OUT = range(18, 24)
+STATE_WORDS = 24
+
+#: A node. IDLE counts the splits just above it that gained nothing. Its value lies between LOWER (f) and UPPER (f).
+PARENT, DEPTH, KEY, ROWS, BEGIN, SLOT, IDLE, LOWER, UPPER = range(9)
+#: Its best split: the gain (f), or −1; the column; the last bin on the left; whether missing values go left; and the
+#: bound (f) between its children. VALUE (f) is its threshold or, in a finished leaf, what that adds.
+GAIN, COLUMN, CUT, TURN, MIDDLE, VALUE = range(9, 15)
+#: Its left child, or 0; whether the finished tree has that split; and its order under a limit on leaves.
+CHILD, KEPT, RANK, PROMISE = range(15, 19)
+#: A finished leaf's hessian (f). A finished GAIN is in real units, and a leaf's is its squared error.
+COVER = 19
+NODE_WORDS = 20
+#: Node 0 splits all rows into the sample, which is the root, and the rest.
+ROOT, UNSAMPLED = 1, 2
+
+#: An entry: its node; the slots of its smaller and larger child; whether the latter holds the node's own histogram.
+NODE, SMALL_SLOT, LARGE_SLOT, SUBTRACTS, FIRST_TILE = range(5)
+ENTRY_WORDS = 5
+#: One feature's best cut: the gain (f), bin + 256 × turn, the feature's place in the node's draw, and four sums.
+CUT_GAIN, CUT_BIN, CUT_PLACE, LEFT_G, LEFT_H, ALL_G, ALL_H = range(7)
+CUT_WORDS = 8
+#: A leaf's sums. The last two are for classic boosting.
+LEAF_G, LEAF_H, LEAF_ROWS, LEAF_DIVISOR, LEAF_SQUARES = range(5)
+LEAF_WORDS = 5
+
+
+class Sizes(NamedTuple):
+    n_lanes: Int32  # divides the outputs
+    capacity: int  # nodes of a tree
+    wave: Int32  # the most entries
+    n_slots: Int32  # beyond two for each entry, these are held for nodes that wait
+    held_rows: int  # a smaller node holds no slot
+    n_columns: Int32
+    width: Int32  # that, rounded up to a multiple of 4
+    n_planes: Int32  # the most that a histogram needs
+    digit_bits: Int32  # of a quantile, found in one pass; 0 if the loss needs none
+
+
+class Boost(NamedTuple):
+    """One run. From `pairs` on, each array has a part for each lane."""
+
+    codes: Codes
+    n_bins: I32s  # [n_columns]
+    n_varying: Int32
+    varying: I32s
+    problem: Problem
+    shape: Shape
+    sizes: Sizes
+    clock: I64s
+    scores: F64s  # [n_outputs, n_rows]
+    normalisers: F64s  # [n_rows]  for SOFTMAX: ln Σ e**score
+    given: F64s  # [2, n_outputs, n_rows]  for GIVEN
+    states: I64s  # [batch, n_outputs, STATE_WORDS]
+    nodes: I64s  # [batch, n_outputs, capacity, NODE_WORDS]
+    pairs: I64s  # [n_rows, 2]  weighted gradient and hessian, as floats and then fixed. 0, 0 if not sampled.
+    leaves: I32s  # [n_rows]
+    cells: I64s  # [n_slots, n_planes, width, 256]
+    entries: I64s  # [wave, ENTRY_WORDS]
+    cuts: I64s  # [wave, 2, n_varying, CUT_WORDS]
+    queues: I32s  # [2 × capacity + n_slots]  pending nodes, ordered nodes and free slots
+    sums: I64s  # [capacity, LEAF_WORDS]
+    tallies: I64s  # [capacity, 2**digit_bits + 2]  for quantiles
+
+
+class Tree(NamedTuple):
+    lane: int
+    output: int
+    state: I64s
+    nodes: I64s
+    pairs: I64s
+    scores: F64s
+
+
+@inline
+def reals(words: I64s) -> F64s:
+    return reinterpret(words, float64)
+
+
+@inline
+def tree_at(job: Boost, lane: int) -> Tree:
+    output, n_rows = job.clock[FIRST_OUTPUT] + lane, job.codes.n_rows
+    index = job.clock[PLACE] * job.problem.n_outputs + output
+    state, nodes = offset(job.states, index * STATE_WORDS), offset(job.nodes, index * job.sizes.capacity * NODE_WORDS)
+    return Tree(lane, output, state, nodes, offset(job.pairs, 2 * lane * n_rows), offset(job.scores, output * n_rows))
+
+
+@inline
+def node_at(tree: Tree, node: int) -> I64s:
+    return offset(tree.nodes, node * NODE_WORDS)
+
+
+@inline
+def entry_at(job: Boost, tree: Tree, entry: int) -> I64s:
+    return offset(job.entries, (tree.lane * job.sizes.wave + entry) * ENTRY_WORDS)
+
+
+@inline
+def cut_at(job: Boost, tree: Tree, entry: int, side: int, position: int) -> I64s:
+    return offset(job.cuts, ((2 * (tree.lane * job.sizes.wave + entry) + side) * job.n_varying + position) * CUT_WORDS)
+
+
+@inline
+def plane_size(job: Boost) -> int:
+    return 256 * job.sizes.width
+
+
+@inline
+def slot_at(job: Boost, tree: Tree, slot: int) -> I64s:
+    return offset(job.cells, (tree.lane * job.sizes.n_slots + slot) * job.sizes.n_planes * plane_size(job))
+
+
+@inline
+def tick(job: Boost) -> None:
+    """Move on to the next trees."""
+    job.clock[FIRST_OUTPUT] += job.sizes.n_lanes
+    if job.clock[FIRST_OUTPUT] == job.problem.n_outputs:
+        job.clock[FIRST_OUTPUT] = 0
+        job.clock[ROUND] += 1
+        job.clock[PLACE] += 1
