@@ -2,12 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
+from gpuens.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuens.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
+from gpuens.estimators.cross_validation import cv
 from gpuens.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpuens.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gpuens.estimators.saving import load
 
 if TYPE_CHECKING:
@@ -16,12 +20,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BoostedTreesClassifier",
+    "BoostedTreesRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "cv",
     "load",
 ]
 

@@ -13,7 +13,7 @@ from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 
 def same_model(first: Any, second: Any) -> bool:
     """Tell whether two fitted estimators have the same trees and importances, bit for bit."""
-    trees = ([tree.tobytes() for tree in estimator._forest.trees] for estimator in (first, second))
+    trees = ([tree.tobytes() for tree in estimator._trees] for estimator in (first, second))
     return next(trees) == next(trees) and np.array_equal(first.feature_importances_, second.feature_importances_)
 
 

@@ -13,6 +13,8 @@ from gpuens_kernels.cuda import runtime
 
 RF, ET = "RandomForest", "ExtraTrees"
 ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in ("Classifier", "Regressor")]
+GB, BT, ADA = "GradientBoosting", "BoostedTrees", "AdaBoost"
+BOOSTERS = [getattr(gpuens, family + task) for family in (GB, BT, ADA) for task in ("Classifier", "Regressor")]
 both_families = pytest.mark.parametrize("family", [RF, ET])
 #: With both families, these (classes, criterion) pairs reach every variant of every kernel.
 KINDS = [(0, "squared_error"), (2, "gini"), (2, "entropy"), (5, "gini"), (5, "entropy")]

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuens
 from gpuens.check import same_model
-from tests.helpers import ESTIMATORS, FULL, RF, both_families, classifier, messy_table, regressor
+from tests.helpers import BOOSTERS, ESTIMATORS, FULL, RF, both_families, classifier, messy_table, regressor
 
 X, y = messy_table(np.random.default_rng(0), 100, 10, 3)
 estimators = pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -27,7 +27,9 @@ TREES = [gpuens.DecisionTreeClassifier, gpuens.DecisionTreeRegressor]
 
 
 @parametrize_with_checks(
-    [estimator(n_estimators=5) for estimator in ESTIMATORS] + [tree() for tree in TREES],
+    [estimator(n_estimators=5) for estimator in ESTIMATORS]
+    + [tree() for tree in TREES]
+    + [booster(n_estimators=10) for booster in BOOSTERS],
     expected_failed_checks=lambda estimator: BOOTSTRAP if getattr(estimator, "bootstrap", False) else {},
 )
 def test_scikit_learns_estimator_checks(estimator, check):

@@ -43,3 +43,11 @@ def to_host(array: Any) -> Any:
     """Copy a device array to the host, and leave anything else but a tensor as it is."""
     array = adopted(array)
     return array.get() if is_on_gpu(array) else array
+
+
+def take_rows(matrix: Any, rows: np.ndarray | None) -> Any:
+    """Return some rows of a NumPy, CuPy or SciPy matrix, or for None all of it."""
+    if rows is None or not is_on_gpu(matrix):
+        return matrix if rows is None else matrix[rows]
+    with device_of(matrix):
+        return matrix.take(array_library(matrix).asarray(rows), axis=0)

@@ -50,6 +50,10 @@ def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees) -> Ba
     return (gains and _gpu_if_it_starts(_index(device, X))) or _cpu(n_jobs)
 
 
+def backend_holding(array: Any, n_jobs: int | None) -> Backend:
+    return _gpu(array.device.id) if is_on_gpu(array) else _cpu(n_jobs)
+
+
 def _index(device: str, X: Any) -> int | None:
     """Return the GPU that is named, or else the one that holds X. None stands for CuPy's current device."""
     if ":" in device:

@@ -71,7 +71,7 @@ class Schema:
 
     def encode(self, table: RawTable, owner: str) -> Any:
         """Return the table as a matrix of numbers. One that is such a matrix already is not copied."""
-        table = self._aligned(table, owner)
+        table = self.aligned(table, owner)
         numbers = table.numbers()
         if numbers is not None and not self.kinds:
             return numbers
@@ -81,7 +81,7 @@ class Schema:
             return self._encode_on_gpu(numbers)
         return self._assembled([self._read(table, index) for index in range(self.n_columns)])
 
-    def _aligned(self, table: RawTable, owner: str) -> RawTable:
+    def aligned(self, table: RawTable, owner: str) -> RawTable:
         """Put a frame's columns in the order of the fit. Names that are not text count only if all are there."""
         if self.names and table.names and table.names != self.names:
             present = set(table.names)

@@ -46,6 +46,10 @@ class RawTable:
             return None
         return frame.to_numpy(np.result_type(*map(float_type, dtypes)))
 
+    def on_host(self) -> Any:
+        """Return the table as another library's estimator takes it."""
+        return self.cells.to_native() if self.names else to_host(self.cells)
+
     def column(self, index: int, as_levels: bool) -> columns.Column:
         if self.names is None:
             return columns.from_array(to_host(self.cells[:, index]), as_levels)

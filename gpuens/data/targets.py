@@ -55,6 +55,45 @@ def check_targets(y: Any, sample_weight: Any, n_rows: int, *, classify: bool, cl
     return Targets(values, classes, weights, unit, rows)
 
 
+def check_same_outputs(classes: list[np.ndarray], n_outputs: int, targets: Targets) -> None:
+    """Raise unless targets can continue a fit that had these."""
+    if len(targets.n_classes) != n_outputs:
+        raise ValueError(f"warm_start needs the earlier fit's {n_outputs} outputs; y has {len(targets.n_classes)}.")
+    for earlier, given in zip(classes, targets.classes, strict=True):
+        if not np.array_equal(earlier, given):
+            raise ValueError(f"warm_start needs the earlier fit's classes, {earlier}; y has {given}.")
+
+
+def with_classes(targets: Targets, classes: list[np.ndarray]) -> Targets:
+    """Number the labels of rows to evaluate on as the fit does."""
+    if len(targets.classes) != len(classes):
+        raise ValueError(f"The y to evaluate on has {len(targets.classes)} outputs; the training y has {len(classes)}.")
+    values = targets.values.copy()
+    for output, (own, known) in enumerate(zip(targets.classes, classes, strict=True)):
+        numbers = {label: number for number, label in enumerate(known.tolist())}
+        if unknown := [label for label in own.tolist() if label not in numbers]:
+            raise ValueError(f"The y to evaluate on has labels that the training y lacks: {unknown[:10]}.")
+        values[:, output] = np.array([numbers[label] for label in own.tolist()])[values[:, output]]
+    return targets._replace(values=values, classes=classes)
+
+
+def held_out(targets: Targets, share: float, seed: int) -> tuple[Targets, Targets]:
+    """Split the rows at random into those to train on and a share to validate on. Each class keeps a training row."""
+    order = np.random.RandomState(divmod(seed, 2**32)).permutation(len(targets.values))
+    strata = targets.values[order, 0] if targets.classes else np.zeros(len(order), int)
+    order, sizes = order[np.argsort(strata, kind="stable")], np.bincount(strata)
+    is_held = np.diff(np.ceil(np.arange(len(order) + 1) * share)) > 0
+    is_held[sizes.cumsum() - 1] = False
+    if not is_held.any():
+        raise ValueError(f"Early stopping cannot hold out validation_fraction={share} of {len(order)} samples.")
+
+    def part(places: np.ndarray) -> Targets:
+        weights, rows = (None if given is None else given[places] for given in (targets.weights, targets.rows))
+        return targets._replace(values=targets.values[places], weights=weights, rows=places if rows is None else rows)
+
+    return part(np.sort(order[~is_held])), part(np.sort(order[is_held]))
+
+
 def _outputs(y: Any, classify: bool) -> list[np.ndarray]:
     """Return the columns of y."""
     if y is None:

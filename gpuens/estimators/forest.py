@@ -1,6 +1,5 @@
 """Random forests and extra trees."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -11,8 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import to_host
-from gpuens.data.targets import Targets
-from gpuens.estimators.base import AveragedClassifier, AveragedRegressor, AveragedTrees
+from gpuens.data.targets import Targets, check_same_outputs
+from gpuens.estimators.averaged import AveragedClassifier, AveragedRegressor, AveragedTrees, make_trainer, shape_of
+from gpuens.estimators.base import Ensemble, check_more_members
 from gpuens.estimators.growth import feature_count
 from gpuens.estimators.parameters import (
     CLASS_CRITERION,
@@ -28,7 +28,7 @@ from gpuens.training.out_of_bag import check_same_rows, score_out_of_bag
 
 
 @dataclass(eq=False, repr=False)
-class _Forest(AveragedTrees):
+class _Forest(Ensemble, AveragedTrees):
     n_estimators: int = 100
     _: KW_ONLY
     max_features: str | int | float | None = 1.0
@@ -40,6 +40,8 @@ class _Forest(AveragedTrees):
 
     _fixed: ClassVar[dict[str, Any]] = {"splitter": "best"}
     _oob_attribute: ClassVar[str]
+    _saved: ClassVar[tuple[str, ...]] = ("oob_score_",)
+    _without_code: ClassVar[dict[str, Any]] = {"oob_score": True}
     _attributes: ClassVar[dict[str, str]] = {
         "estimators_": "The trees as scikit-learn's own, each built when it is asked for.",
         "estimator_": "An unfitted scikit-learn tree with the forest's parameters.",
@@ -61,15 +63,15 @@ class _Forest(AveragedTrees):
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         continues, n_trees = bool(self.warm_start) and self.__sklearn_is_fitted__(), int(self.n_estimators)
-        X, targets = self._prepare(X, y, sample_weight, continues=continues)
+        params = self._all_parameters()
+        X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=True), continues=continues)
         earlier = self._forest_to_continue(targets) if continues else None
-        trainer = self._trainer(X, targets, n_trees - (len(earlier.trees) if earlier else 0))
+        trainer = make_trainer(self, params, X, targets, n_trees - (len(earlier.trees) if earlier else 0))
         forest = earlier or Forest.empty(targets.n_classes, X.shape[1])
         if n_trees > len(forest.trees):
             forest = trainer.extend(forest, n_trees, bool(self.verbose))
         self._adopt(forest, targets.classes, trainer.backend.name)
-        for stale in "oob_score_", self._oob_attribute:
-            self.__dict__.pop(stale, None)
+        self._forget("oob_score_", self._oob_attribute)
         if self.oob_score:
             metric, backend, X = self.oob_score if callable(self.oob_score) else None, trainer.backend, trainer.X
             del trainer  # with its codes
@@ -77,20 +79,10 @@ class _Forest(AveragedTrees):
             setattr(self, self._oob_attribute, means)
 
     def _forest_to_continue(self, targets: Targets) -> Forest:
-        n_trees = len(self._forest.trees)
-        if self.n_estimators < n_trees:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is fewer than the {n_trees} trees that warm_start keeps."
-            )
-        if (n_outputs := len(targets.n_classes)) != self.n_outputs_:
-            raise ValueError(f"warm_start needs the earlier fit's {self.n_outputs_} outputs; y has {n_outputs}.")
-        for earlier, given in zip(self._classes, targets.classes, strict=True):
-            if not np.array_equal(earlier, given):
-                raise ValueError(f"warm_start needs the earlier fit's classes, {earlier}; y has {given}.")
+        check_same_outputs(self._classes, self.n_outputs_, targets)
         if self.oob_score:
             check_same_rows(self._forest, targets)
-        if self.n_estimators == n_trees:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
+        check_more_members(self.n_estimators, len(self._forest.trees))
         return self._forest
 
     def apply(self, X: Any) -> Any:
@@ -98,7 +90,7 @@ class _Forest(AveragedTrees):
 
         Device input gets device output.
         """
-        return self._walk(X, Forest.leaves)
+        return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[scipy.sparse.csr_matrix, np.ndarray]:
         """Return a sparse matrix, on the host, of the nodes that each row passes, and each tree's first column."""
@@ -116,25 +108,18 @@ class _Forest(AveragedTrees):
     @property
     def estimators_(self) -> Sequence[Any]:
         """The trees as scikit-learn's own. Asking for one that would route rows differently raises ValueError."""
-        from gpuens.export.sklearn_trees import SklearnTrees  # slow to import
+        from gpuens.export.sklearn_trees import forest_trees  # slow to import
 
         template = self.estimator_
-        return SklearnTrees(self._forest, self._schema, template, feature_count(self.max_features, self.n_features_in_))
+        positions = [np.arange(len(classes), dtype=float) for classes in self._classes]  # as in scikit-learn's forests
+        max_features = feature_count(self.max_features, self.n_features_in_)
+        return forest_trees(self._forest, self._schema, template, max_features, positions)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew, with repeats. They are drawn again at each access, not stored."""
         check_is_fitted(self)
         return self._forest.drawn_rows()
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __bool__(self) -> bool:
-        return True  # whether or not it has a length yet
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -149,8 +134,6 @@ class _ForestClassifier(AveragedClassifier, _Forest):
         "class_weight": class_weight_parameter("balanced", "balanced_subsample"),
     }
     _attributes: ClassVar = {
-        **AveragedClassifier._attributes,
-        **_Forest._attributes,
         _oob_attribute: "With oob_score, each training row's probabilities from the trees that did not draw it.",
     }
 
@@ -162,8 +145,6 @@ class _ForestRegressor(AveragedRegressor, _Forest):
     _oob_attribute: ClassVar[str] = "oob_prediction_"
     _parameters: ClassVar = PARAMETERS | {"criterion": REGRESSION_CRITERION}
     _attributes: ClassVar = {
-        **AveragedRegressor._attributes,
-        **_Forest._attributes,
         _oob_attribute: "With oob_score, each training row's prediction from the trees that did not draw it.",
     }
 

@@ -26,8 +26,8 @@ def resolve_recipe(params: dict[str, Any], schema: Schema, targets: Targets) -> 
     n_rows, n_leaves = len(targets.values), min(int(params["max_leaf_nodes"] or 0), MAX_ROWS)
     growth = Growth(
         max_depth=min(int(params["max_depth"] or MAX_ROWS), n_leaves - 1 if n_leaves else MAX_ROWS),
-        min_samples_split=max(_row_count(params["min_samples_split"], n_rows), 2),
-        min_samples_leaf=_row_count(params["min_samples_leaf"], n_rows),
+        min_samples_split=max(row_count(params["min_samples_split"], n_rows), 2),
+        min_samples_leaf=row_count(params["min_samples_leaf"], n_rows),
         min_weight_fraction_leaf=float(params["min_weight_fraction_leaf"]),
         max_features=feature_count(params["max_features"], schema.n_columns),
         n_draws=_draw_count(params["bootstrap"], params["max_samples"], n_rows),
@@ -42,8 +42,12 @@ def resolve_recipe(params: dict[str, Any], schema: Schema, targets: Targets) -> 
         float(params["min_impurity_decrease"]),
         float(params["ccp_alpha"]),
         balances=params.get("class_weight") == "balanced_subsample",
-        seed=int(check_random_state(params["random_state"]).randint(2**63, dtype=np.int64)),
+        seed=draw_seed(params["random_state"]),
     )
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
 
 
 def _draw_count(bootstrap: bool, max_samples: float | None, n_rows: int) -> int:
@@ -57,7 +61,7 @@ def _draw_count(bootstrap: bool, max_samples: float | None, n_rows: int) -> int:
     return int(n_draws)
 
 
-def _row_count(value: float, n_rows: int) -> int:
+def row_count(value: float, n_rows: int) -> int:
     return min(int(value), MAX_ROWS + 1) if is_int(value) else math.ceil(value * n_rows)
 
 

@@ -45,7 +45,7 @@ def _is_list_of(value: Any, accepts: Callable[[Any], bool]) -> bool:
     return is_list and all(map(accepts, value))
 
 
-def _is_directions(value: Any) -> bool:
+def is_directions(value: Any) -> bool:
     entries = list(value.values()) if isinstance(value, dict) else value
     return value is None or _is_list_of(entries, lambda entry: isinstance(entry, Real) and entry in (-1, 0, 1))
 
@@ -67,6 +67,10 @@ def _is_fraction(value: Any) -> bool:
 def one_of(*names: str, meaning: str) -> Parameter:
     """Describe a parameter that is one of a few strings."""
     return Parameter(" or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names, meaning)
+
+
+def size_parameter(meaning: str) -> Parameter:
+    return Parameter("a finite number of at least 0", _is_size, meaning)
 
 
 PARAMETERS = {
@@ -143,19 +147,15 @@ PARAMETERS = {
         lambda value: value is None or is_int(value, 2),
         "The most leaves in a tree, which then makes its best splits first.",
     ),
-    "min_impurity_decrease": Parameter(
-        "a finite number of at least 0",
-        _is_size,
+    "min_impurity_decrease": size_parameter(
         "The fall in impurity, times the node's share of its tree's weight, that a split must give.",
     ),
-    "ccp_alpha": Parameter(
-        "a finite number of at least 0",
-        _is_size,
+    "ccp_alpha": size_parameter(
         "The price of a leaf in minimal cost-complexity pruning. 0 prunes nothing.",
     ),
     "monotonic_cst": Parameter(
         "None, or -1, 0 or 1 for each column, as an array or as a dict by name",
-        _is_directions,
+        is_directions,
         "Whether the prediction, or the probability of the second of two classes, must fall or rise with a column.",
     ),
     "categorical_features": Parameter(
@@ -201,7 +201,10 @@ def check_parameters(estimator: Any) -> None:
 
 def documented(estimator: Estimator) -> Estimator:
     """Add the Parameters and Attributes sections to a class's docstring."""
-    table, attributes = estimator._parameters, estimator._attributes  # type: ignore[attr-defined]
+    table = estimator._parameters  # type: ignore[attr-defined]
+    attributes = {
+        name: text for base in estimator.__mro__[::-1] for name, text in vars(base).get("_attributes", {}).items()
+    }
     lines = [inspect.cleandoc(estimator.__doc__ or ""), "", "Parameters", "----------"]
     for name, argument in inspect.signature(estimator).parameters.items():
         lines += [f"{name} : {table[name].allowed}, default={argument.default!r}", _indented(table[name].meaning)]

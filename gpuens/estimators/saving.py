@@ -11,12 +11,13 @@ from safetensors import SafetensorError
 import gpuens
 from gpuens.data.columns import Kind
 from gpuens.data.schema import MAX_VIEWS, Schema
+from gpuens.estimators.boosting import Boosting
 from gpuens.estimators.parameters import fields
 from gpuens.estimators.values import from_json, to_json
+from gpuens.model.boosted import pack_boosted, unpack_boosted
 from gpuens.model.files import NewerFormat, read_file, write_file
 from gpuens.model.packing import Arrays, expect, is_count, pack_forest, unpack_forest
 
-_SCALARS = "oob_score_", "max_features_"
 _ARRAYS = "oob_prediction_", "oob_decision_function_"
 #: What reading wrong types and shapes can raise.
 _FAULTS = ArithmeticError, AttributeError, LookupError, RecursionError, SafetensorError, TypeError, ValueError
@@ -31,17 +32,22 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     if not _is_estimator(name) or type(estimator) is not getattr(gpuens, name):
         raise ValueError(f"save takes gpuens's own classes, not the subclass {name}. Use pickle or joblib for it.")
     params, fitted = {key: getattr(estimator, key) for key in fields(estimator)}, vars(estimator)
-    if callable(params.get("oob_score")):
-        message = "A file holds no code, so the function in oob_score is saved as True. oob_score_ keeps its value."
-        warnings.warn(message, stacklevel=3)
-        params["oob_score"] = True
-    forest, arrays = pack_forest(estimator._forest)
+    for key, stand_in in estimator._without_code.items():
+        if any(map(callable, params[key] if isinstance(params[key], list | tuple) else [params[key]])):
+            warnings.warn(f"A file holds no code, so {key} is saved as {stand_in}. The fit is whole.", stacklevel=3)
+            params[key] = stand_in
+    if "_members" in fitted:
+        raise ValueError(
+            f"A saved model cannot hold {type(estimator.estimator).__name__} members. Use pickle or joblib."
+        )
+    kind = "forest" if "_forest" in fitted else "boosted"
+    model, arrays = pack_forest(estimator._forest) if kind == "forest" else pack_boosted(estimator._boosted)
     try:
         description = {
             "class": name,
             "written_by": gpuens.__version__,
             "params": {key: to_json(value) for key, value in params.items()},
-            "attributes": {key: to_json(fitted[key]) for key in _SCALARS if key in fitted},
+            "attributes": {key: to_json(fitted[key]) for key in estimator._saved if key in fitted},
             "device": estimator.device_,
             "labels": to_json(estimator._classes),
             "names": to_json(schema.names),
@@ -50,7 +56,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
             "views": schema.n_views,
             "blank": schema.blank,
             "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
-            "forest": forest,
+            kind: model,
         }
     except TypeError as error:
         raise ValueError(f"A saved model cannot hold {error}, which is not plain data. Use pickle or joblib.") from None
@@ -76,15 +82,22 @@ def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
     if not _is_estimator(description["class"]):
         raise NewerFormat(f"holds a {description['class']}, which this gpuens lacks. A newer one may have it.")
     estimator = getattr(gpuens, description["class"])(**{k: from_json(v) for k, v in description["params"].items()})
-    forest, classes = unpack_forest(description["forest"], arrays), from_json(description["labels"])
+    classes, attributes = from_json(description["labels"]), description["attributes"]
     expect(all(isinstance(labels, np.ndarray) for labels in classes), "labels")
-    expect(list(map(len, classes)) == [count for count in forest.n_classes if count], "labels")
     expect(bool(classes) == hasattr(estimator, "predict_proba"), "labels")
-    estimator._schema = _schema(description, len(forest.shares))
-    estimator._adopt(forest, classes, str(description["device"]))
-    vars(estimator).update(
-        {key: from_json(value) for key, value in description["attributes"].items() if key in _SCALARS}
-    )
+    model: Any
+    if isinstance(estimator, Boosting):
+        model = unpack_boosted(description["boosted"], arrays)
+        counts, width = list(map(len, classes)), model.n_columns
+        expect(counts in ([], [model.n_outputs], [2] * model.n_outputs), "labels")
+    else:
+        model = unpack_forest(description["forest"], arrays)
+        width = len(model.shares)
+        expect(list(map(len, classes)) == [count for count in model.n_classes if count], "labels")
+    estimator._schema = _schema(description, width)
+    estimator._adopt(model, classes, str(description["device"]))
+    vars(estimator).update({key: from_json(attributes[key]) for key in estimator._saved if key in attributes})
+    estimator._check_loaded()
     vars(estimator).update({key: arrays[key].copy() for key in _ARRAYS if key in arrays})
     return estimator
 

@@ -1,13 +1,15 @@
 """Parameters that pick out columns of X."""
 
-from collections.abc import Hashable
+import json
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from gpuens.data.columns import Kind
 from gpuens.data.schema import Schema
-from gpuens.estimators.parameters import is_int
+from gpuens.estimators.parameters import is_directions, is_int
 
 
 def _position(parameter: str, key: Any, names: tuple[Hashable, ...] | None, n_columns: int) -> int:
@@ -36,17 +38,50 @@ def monotonic_directions(constraints: Any, schema: Schema, n_classes: tuple[int,
     if len(n_classes) > 1 or n_classes[0] > 2:
         problem = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
         raise ValueError(f"Monotonicity constraints are not supported with {problem}.")
+    return _directions("monotonic_cst", constraints, schema)[schema.sources]
+
+
+def _directions(parameter: str, constraints: Any, schema: Schema) -> np.ndarray:
     directions = np.zeros(schema.n_columns, np.int32)
     if isinstance(constraints, dict):
         for key, direction in constraints.items():
-            directions[_position("monotonic_cst", key, schema.names, schema.n_columns)] = direction
+            directions[_position(parameter, key, schema.names, schema.n_columns)] = direction
     elif len(constraints) == schema.n_columns:
         directions[:] = constraints
     else:
         raise ValueError(
-            f"monotonic_cst has shape {len(constraints)} but the input data X has {schema.n_columns} features."
+            f"{parameter} has shape {len(constraints)} but the input data X has {schema.n_columns} features."
         )
     for index in np.flatnonzero(directions).tolist():
         if schema.kinds.get(index) is Kind.LEVELS:
-            raise ValueError(f"monotonic_cst constrains column {schema.label(index)}, whose categories have no order.")
-    return directions[schema.sources]
+            raise ValueError(f"{parameter} constrains column {schema.label(index)}, whose categories have no order.")
+    return directions
+
+
+def _literal(parameter: str, text: str, accepts: Callable[[Any], bool]) -> Any:
+    with suppress(SyntaxError, TypeError, ValueError):
+        if accepts(value := json.loads(text.replace("(", "[").replace(",)", "]").replace(")", "]"))):
+            return value
+    raise ValueError(f"{parameter}={text!r} is not a list of the right form. Pass the list itself.")
+
+
+def spelt_directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) -> np.ndarray:
+    """Resolve `monotone_constraints` to `Shape.directions`."""
+    if isinstance(constraints, str):
+        constraints = _literal("monotone_constraints", constraints, is_directions)
+    directions = _directions("monotone_constraints", {} if constraints is None else constraints, schema)
+    if directions.any() and max(n_classes, default=0) > 2:
+        raise ValueError("monotone_constraints cannot hold for more than two classes, whose probabilities sum to 1.")
+    return directions
+
+
+def interaction_groups(constraints: Any, schema: Schema) -> np.ndarray:
+    """Resolve `interaction_constraints` to `Shape.groups`."""
+    name = "interaction_constraints"
+    if isinstance(constraints, str):
+        constraints = _literal(name, constraints, lambda groups: all(isinstance(group, list) for group in groups))
+    bits = np.zeros((schema.n_columns, -(-len(constraints or ()) // 64)), np.uint64)
+    for index, group in enumerate(constraints or ()):
+        for key in group:
+            bits[_position(name, key, schema.names, schema.n_columns), index // 64] |= np.uint64(1 << index % 64)
+    return bits.view(np.int64)

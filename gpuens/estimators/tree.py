@@ -16,7 +16,7 @@ from sklearn.utils import Bunch, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import to_host
-from gpuens.estimators.base import AveragedClassifier, AveragedRegressor, AveragedTrees
+from gpuens.estimators.averaged import AveragedClassifier, AveragedRegressor, AveragedTrees, make_trainer, shape_of
 from gpuens.estimators.parameters import (
     CLASS_CRITERION,
     PARAMETERS,
@@ -41,6 +41,7 @@ class _Tree(AveragedTrees):
 
     __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
     _fixed: ClassVar[dict[str, Any]] = {"bootstrap": False, "max_samples": None}
+    _saved: ClassVar[tuple[str, ...]] = ("max_features_",)
     _attributes: ClassVar[dict[str, str]] = {
         "tree_": "The tree as scikit-learn's structure, built when it is first asked for.",
         "max_features_": "The number of columns that each node drew.",
@@ -55,8 +56,9 @@ class _Tree(AveragedTrees):
 
     def _grow(self, X: Any, y: Any, sample_weight: Any) -> Trainer:
         check_parameters(self)
-        X, targets = self._prepare(X, y, sample_weight)
-        trainer = self._trainer(X, targets, 1)
+        params = self._all_parameters()
+        X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=False))
+        trainer = make_trainer(self, params, X, targets, 1)
         forest = trainer.extend(Forest.empty(targets.n_classes, X.shape[1]), 1, verbose=False)
         self._adopt(forest, targets.classes, trainer.backend.name)
         self.max_features_ = trainer.recipe.growth.max_features
@@ -73,11 +75,11 @@ class _Tree(AveragedTrees):
 
     def apply(self, X: Any, check_input: bool = True) -> Any:
         """Return the leaf that each row reaches, numbered as in `tree_`. Device input gets device output."""
-        return self._walk(X, Forest.leaves)[:, 0]
+        return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> scipy.sparse.csr_matrix:
         """Return a sparse matrix, on the host, of the nodes that each row passes."""
-        leaves = to_host(self._walk(X, Forest.leaves))
+        leaves = to_host(self._leaves(X))
         return decision_paths(self._forest, leaves)[0]
 
     def get_depth(self) -> int:
@@ -111,7 +113,6 @@ class DecisionTreeClassifier(AveragedClassifier, _Tree, sklearn.tree.DecisionTre
         "criterion": CLASS_CRITERION,
         "class_weight": class_weight_parameter("balanced"),
     }
-    _attributes: ClassVar = AveragedClassifier._attributes | _Tree._attributes
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
         """Return each row's likeliest class. Device input gets device output, unless the labels are not numbers."""
@@ -128,7 +129,6 @@ class DecisionTreeRegressor(AveragedRegressor, _Tree, sklearn.tree.DecisionTreeR
     """A decision tree for regression."""
 
     _parameters: ClassVar = PARAMETERS | {"criterion": REGRESSION_CRITERION}
-    _attributes: ClassVar = AveragedRegressor._attributes | _Tree._attributes
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
         """Return the value of each row's leaf. Device input gets device output."""

@@ -1,9 +1,14 @@
 """Parameters, labels and names as JSON, and back. Nothing that is read can run code."""
 
+import importlib
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+
+#: The estimators that a parameter may be. Only their own parameters are kept.
+_LIBRARIES = {"gpuens": "gpuens", "sklearn": "sklearn.tree"}
+_TREES = {kind + task for kind in ("DecisionTree", "ExtraTree") for task in ("Classifier", "Regressor")}
 
 
 def to_json(value: Any) -> Any:
@@ -24,6 +29,9 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Collection):
         entries = [to_json(entry) for entry in value]
         return {"tuple": entries} if isinstance(value, tuple) else entries
+    library, name = type(value).__module__.partition(".")[0], type(value).__name__
+    if library in _LIBRARIES and name in _TREES:
+        return {"tree": [library, name, to_json(value.get_params())]}
     raise TypeError(repr(value))
 
 
@@ -48,6 +56,9 @@ def from_json(value: Any) -> Any:
             generator = np.random.RandomState()
             generator.set_state((name, keys, position, *gauss))
             return generator
+        case {"tree": [str(library), str(name), params]} if library in _LIBRARIES and name in _TREES:
+            tree = getattr(importlib.import_module(_LIBRARIES[library]), name)()
+            return tree.set_params(**{key: entry for key, entry in from_json(params).items() if hasattr(tree, key)})
         case dict():
             raise ValueError(f"it has a value of the unknown kind {list(value)}")
     return value

@@ -1,14 +1,15 @@
 """Trees as scikit-learn's own. This is the only module that uses its private `Tree` class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 import sklearn.tree
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from gpuens.data.schema import Schema
+from gpuens.model.boosted import Boosted
 from gpuens.model.forest import Forest
 from gpuens.model.nodes import Nodes, describe_tree
 
@@ -17,15 +18,16 @@ _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 def sklearn_tree(forest: Forest, schema: Schema, index: int) -> Tree:
     """Return one tree, or raise ValueError if scikit-learn would route rows through it differently."""
-    nodes = describe_tree(forest, index)
+    return _tree(describe_tree(forest, index), schema, index, forest.stage_of(index).singles, forest.n_classes)
+
+
+def _tree(nodes: Nodes, schema: Schema, index: int, singles: bool, n_classes: tuple[int, ...]) -> Tree:
     is_leaf = nodes.tags < 0
     fields = {
         "left_child": np.where(is_leaf, TREE_LEAF, np.arange(1, len(is_leaf) + 1)),
         "right_child": nodes.rights,
         "feature": np.where(is_leaf, TREE_UNDEFINED, nodes.tags >> 1),
-        "threshold": np.where(
-            is_leaf, TREE_UNDEFINED, _thresholds(nodes, schema, index, forest.stage_of(index).singles)
-        ),
+        "threshold": np.where(is_leaf, TREE_UNDEFINED, _thresholds(nodes, schema, index, singles)),
         "impurity": nodes.impurities,
         "n_node_samples": nodes.n_rows,
         "weighted_n_node_samples": nodes.weights,
@@ -34,7 +36,7 @@ def sklearn_tree(forest: Forest, schema: Schema, index: int) -> Tree:
     records = np.zeros(len(is_leaf), NODE_DTYPE)
     for name, column in fields.items():
         records[name] = column
-    widths = np.maximum(forest.n_classes, 1, dtype=np.intp)
+    widths = np.maximum(n_classes, 1, dtype=np.intp)
     values = np.zeros((len(records), len(widths), widths.max()))
     for output, (begin, end) in enumerate(pairwise([0, *accumulate(widths)])):
         values[:, output, : end - begin] = nodes.values[:, begin:end]
@@ -68,38 +70,58 @@ def _thresholds(nodes: Nodes, schema: Schema, index: int, singles: bool) -> np.n
 
 
 class SklearnTrees(Sequence[Any]):
-    """A forest's trees as fitted scikit-learn estimators. Each is built when it is asked for, and is a copy."""
+    """An array of fitted scikit-learn trees. Each is built when it is asked for, and is a copy."""
 
-    def __init__(self, forest: Forest, schema: Schema, template: Any, max_features: int) -> None:
-        self._forest, self._schema, self._template, self._max_features = forest, schema, template, max_features
+    def __init__(self, build: Callable[[int], Any], numbers: np.ndarray) -> None:
+        self._build, self._numbers, self.shape = build, numbers, numbers.shape
 
     def __len__(self) -> int:
-        return len(self._forest.trees)
+        return len(self._numbers)
 
-    @overload
-    def __getitem__(self, index: int) -> Any: ...
+    def __getitem__(self, index: Any) -> Any:
+        numbers = self._numbers[index]
+        return SklearnTrees(self._build, numbers) if numbers.ndim else self._build(int(numbers))
 
-    @overload
-    def __getitem__(self, index: slice) -> list[Any]: ...
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.fromiter(self.ravel(), object).reshape(self.shape)
 
-    def __getitem__(self, index: int | slice) -> Any:
-        numbers = range(len(self))[index]
-        return [self._built(number) for number in numbers] if isinstance(numbers, range) else self._built(numbers)
+    def ravel(self) -> "SklearnTrees":
+        return SklearnTrees(self._build, self._numbers.ravel())
+
+    flatten, flat = ravel, property(ravel)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} {type(self._template).__name__} objects, built on demand>"
+        return f"<{' x '.join(map(str, self.shape))} scikit-learn trees, built on demand>"
 
-    def _built(self, index: int) -> Any:
-        estimator, n_classes = sklearn.clone(self._template), self._forest.n_classes
-        estimator.tree_, estimator.max_features_ = sklearn_tree(self._forest, self._schema, index), self._max_features
-        estimator.n_features_in_, estimator.n_outputs_ = self._schema.n_columns, len(n_classes)
-        if _HAS_CATEGORIES:
-            estimator.is_categorical_ = None
-        if n_classes[0]:  # as in scikit-learn's forests, a tree's classes are positions in the forest's
-            classes = [np.arange(count, dtype=float) for count in n_classes]
-            estimator.classes_ = classes if classes[1:] else classes[0]
-            estimator.n_classes_ = np.array(n_classes) if classes[1:] else n_classes[0]
-        return estimator
+
+def _fitted(template: Any, tree: Tree, max_features: int, classes: list[np.ndarray]) -> Any:
+    estimator = sklearn.clone(template)
+    estimator.tree_, estimator.max_features_ = tree, max_features
+    estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
+    if _HAS_CATEGORIES:
+        estimator.is_categorical_ = None
+    if classes:
+        estimator.classes_ = classes if classes[1:] else classes[0]
+        estimator.n_classes_ = tree.n_classes if classes[1:] else len(classes[0])
+    return estimator
+
+
+def forest_trees(
+    forest: Forest, schema: Schema, template: Any, max_features: int, classes: list[np.ndarray]
+) -> SklearnTrees:
+    def build(index: int) -> Any:
+        return _fitted(template, sklearn_tree(forest, schema, index), max_features, classes)
+
+    return SklearnTrees(build, np.arange(len(forest.trees)))
+
+
+def boosted_trees(model: Boosted, schema: Schema, template: Any, max_features: int) -> SklearnTrees:
+    def build(index: int) -> Any:
+        return _fitted(
+            template, _tree(model.describe_tree(index), schema, index, model.singles, (0,)), max_features, []
+        )
+
+    return SklearnTrees(build, np.arange(len(model.trees)).reshape(model.n_rounds, -1))
 
 
 def template_for(params: dict[str, Any], classify: bool, random_cuts: bool) -> Any:

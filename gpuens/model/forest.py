@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuens.data.arrays import array_library
-from gpuens.data.memory import require_memory
-from gpuens_kernels.cpu.flat import Flat, flatten, number_slots
+from gpuens.model.leaves import require_result
+from gpuens_kernels.cpu.flat import Flat, flatten
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.interface import Backend, Bootstraps, Grown, Impurity, Trees
 
@@ -79,8 +79,12 @@ class Forest:
     def stage_of(self, tree: int) -> Stage:
         return next(stage for stage in self.stages if tree in stage.bootstraps.trees)
 
+    @cached_property
+    def annotations(self) -> np.ndarray:
+        return count_annotations(self.stages, len(self.n_classes))
+
     def flat(self, some: slice = slice(None)) -> Flat:
-        return flatten(Trees(self.trees[some]), count_annotations(self.stages, len(self.n_classes))[some])
+        return flatten(Trees(self.trees[some]), self.annotations[some])
 
     def importances(self) -> np.ndarray:
         return self.shares / max(self.shares.sum(), 1)
@@ -92,25 +96,15 @@ class Forest:
     def mean(self, backend: Backend, X: Any) -> list[Any]:
         """Return each output's [n_rows] predictions or [n_rows, n_classes] probabilities, where X lives."""
         width = leaf_width(self.n_classes)
-        _require_result(X, 2 * width)
+        require_result(X, 2 * width)
         return self.by_output(backend.predict(self.trees, width, X) / len(self.trees))
 
     def out_of_bag_mean(self, backend: Backend, X: Any) -> tuple[list[np.ndarray], np.ndarray]:
         """Return `mean` of the training X over the trees that did not draw each row, and where there are any."""
-        _require_result(X, 3 * leaf_width(self.n_classes))
+        require_result(X, 3 * leaf_width(self.n_classes))
         sums = backend.out_of_bag(self.trees, leaf_width(self.n_classes), X, self.bootstraps)
         counts = sums[:, -1:]
         return self.by_output(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
-
-    def leaves(self, backend: Backend, X: Any) -> Any:
-        """Return the [n_rows, n_trees] numbers, in pre-order, of the leaves that the rows reach, where X lives."""
-        _require_result(X, 3 * len(self.trees))
-        arrays, (numbers, starts) = array_library(X), self._numbering
-        return arrays.asarray(numbers).take(backend.apply(self.trees, X) + arrays.asarray(starts)).astype(np.int64)
-
-    @cached_property
-    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
-        return number_slots(self.trees)
 
     def by_output(self, means: Any) -> list[Any]:
         """Divide the means of leaves into each output's predictions or probabilities."""
@@ -121,8 +115,3 @@ class Forest:
         if self.n_classes == (2,):
             return [array_library(means).concatenate([1.0 - means, means], axis=1)]
         return [means[:, begin:end] for begin, end in pairwise([0, *accumulate(self.n_classes)])]
-
-
-def _require_result(X: Any, words_per_row: int) -> None:
-    if array_library(X) is np:  # CuPy refuses at once, with the size
-        require_memory(8 * X.shape[0] * words_per_row, "The result", "Pass fewer rows at a time.")

@@ -26,17 +26,23 @@ class Nodes(NamedTuple):
     impurities: np.ndarray  # as scikit-learn defines them
 
 
-def describe_tree(forest: Forest, tree: int) -> Nodes:
-    flat, stage = forest.flat(slice(tree, tree + 1)), forest.stage_of(tree)
+def outline(flat: Flat) -> Nodes:
+    """Return the nodes with weights in their stored units, and no values or impurities."""
     (rights, depths), is_leaf = link(flat.tags), flat.tags < 0
-    require_memory(
-        32 * len(rights) * leaf_width(forest.n_classes), "A table of this tree's nodes", "Use a smaller tree."
-    )
     thresholds, counts = np.zeros(len(rights)), np.zeros((len(rights), 2))
     thresholds[~is_leaf] = flat.thresholds
     counts[is_leaf] = np.column_stack([~flat.tags[is_leaf], flat.weights.view(np.float32)])
     n_rows, weights = add_up(rights, counts).T
+    return Nodes(rights, depths, flat.tags, thresholds, n_rows.astype(int), weights, np.empty(0), np.empty(0))
 
+
+def describe_tree(forest: Forest, tree: int) -> Nodes:
+    flat, stage = forest.flat(slice(tree, tree + 1)), forest.stage_of(tree)
+    require_memory(
+        32 * len(flat.tags) * leaf_width(forest.n_classes), "A table of this tree's nodes", "Use a smaller tree."
+    )
+    nodes = outline(flat)
+    rights, weights, is_leaf = nodes.rights, nodes.weights, flat.tags < 0
     has_medians = stage.impurity is Impurity.ABSOLUTE
     values, losses = _stored_figures(flat, leaf_width(forest.n_classes), has_medians)
     impurities = losses / weights / stage.units.gain_scale * stage.units.impurity
@@ -48,9 +54,7 @@ def describe_tree(forest: Forest, tree: int) -> Nodes:
             impurities = _class_impurities(values, len(forest.n_classes), stage.impurity)
         else:
             impurities = _with_spread(impurities, rights, shares, values, stage.impurity)
-    return Nodes(
-        rights, depths, flat.tags, thresholds, n_rows.astype(int), weights * stage.units.weight, values, impurities
-    )
+    return nodes._replace(weights=weights * stage.units.weight, values=values, impurities=impurities)
 
 
 def _stored_figures(flat: Flat, width: int, annotated: bool) -> tuple[np.ndarray, np.ndarray]:

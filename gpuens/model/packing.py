@@ -1,4 +1,4 @@
-"""A forest as a description and named arrays, for files and pickles. docs/saving.md defines them."""
+"""A forest, and any trees, as a description and named arrays, for files and pickles. docs/saving.md defines them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuens.model.forest import Forest, Stage, Units, count_annotations, leaf_width
 from gpuens_kernels.cpu.flat import DTYPES, Flat, unflatten
-from gpuens_kernels.interface import MAX_CLASSES, MAX_ROWS, Bootstraps, Impurity
+from gpuens_kernels.interface import MAX_CLASSES, MAX_ROWS, Bootstraps, Impurity, Trees
 
 Arrays = dict[str, np.ndarray]
 
@@ -26,7 +26,7 @@ def _narrowed(integers: np.ndarray) -> np.ndarray:
     return integers.astype(np.min_scalar_type(min(lowest, ~highest) if lowest < 0 else highest))
 
 
-def _stored(arrays: Mapping[str, np.ndarray], name: str, dtype: Any) -> np.ndarray:
+def stored(arrays: Mapping[str, np.ndarray], name: str, dtype: Any) -> np.ndarray:
     """Return a list in the type that the kernels take."""
     array = arrays[name]
     expect(array.ndim == 1 and np.can_cast(array.dtype, dtype, "same_kind"), name)
@@ -35,12 +35,18 @@ def _stored(arrays: Mapping[str, np.ndarray], name: str, dtype: Any) -> np.ndarr
     return widened
 
 
-def pack_forest(forest: Forest) -> tuple[dict[str, Any], Arrays]:
-    flat = forest.flat()
+def pack_lists(flat: Flat) -> Arrays:
+    """Return all the lists but the amounts."""
     arrays = {name: _narrowed(getattr(flat, name)) for name in ("tags", "sizes", "outputs")}
-    arrays |= {"thresholds": flat.thresholds, "weights": flat.weights.view(np.float32), "shares": forest.shares}
+    arrays |= {"thresholds": flat.thresholds, "weights": flat.weights.view(np.float32)}
     if flat.losses.any():
         arrays["losses"] = flat.losses.view(np.float32)
+    return arrays
+
+
+def pack_forest(forest: Forest) -> tuple[dict[str, Any], Arrays]:
+    flat = forest.flat()
+    arrays = pack_lists(flat) | {"shares": forest.shares}
     counts = _class_counts(flat) if forest.n_classes[0] else None
     arrays |= {"amounts": flat.amounts} if counts is None else {"counts": counts}
     stages = []
@@ -66,31 +72,37 @@ def unpack_forest(description: dict[str, Any], arrays: Mapping[str, np.ndarray])
     n_classes = tuple(description["classes"])
     expect(all(is_count(count, bool(n_classes[0]), MAX_CLASSES * bool(n_classes[0])) for count in n_classes), "classes")
     expect(0 < leaf_width(n_classes) <= MAX_CLASSES, "classes")
-    shares, flat = _stored(arrays, "shares", np.int64), _unpack_lists(arrays)
+    shares = stored(arrays, "shares", np.int64)
     stages: tuple[Stage, ...] = ()
     for index, stage in enumerate(description["stages"]):
         first = stages[-1].bootstraps.trees.stop if stages else 0
-        expect(is_count(stage["trees"], 1, len(flat.sizes) - first), "numbers of trees")
-        rows = _stored(arrays, f"rows.{index}", np.int64) if f"rows.{index}" in arrays else None
+        expect(is_count(stage["trees"], 1, len(arrays["sizes"]) - first), "numbers of trees")
+        rows = stored(arrays, f"rows.{index}", np.int64) if f"rows.{index}" in arrays else None
         stages += (_unpack_stage(stage, first, rows),)
-    expect(stages and shares.size and flat.tags.max() < 2 * len(shares), "columns")
-    expect(flat.outputs.min() >= 0 and flat.outputs.max() < leaf_width(n_classes), "outputs")
-    expect(np.isfinite(flat.amounts).all() and not np.isnan(flat.thresholds).any(), "values")
-    trees = unflatten(flat, count_annotations(stages, len(n_classes)), leaf_width(n_classes))
+    expect(stages and shares.size, "columns")
+    trees = unpack_trees(arrays, count_annotations(stages, len(n_classes)), leaf_width(n_classes), len(shares))
     return Forest(n_classes, trees, stages, shares)
 
 
+def unpack_trees(arrays: Mapping[str, np.ndarray], annotations: np.ndarray, width: int, n_columns: int) -> Trees:
+    flat = _unpack_lists(arrays)
+    expect(flat.tags.max() < 2 * n_columns, "columns")
+    expect(flat.outputs.min() >= 0 and flat.outputs.max() < width, "outputs")
+    expect(np.isfinite(flat.amounts).all() and not np.isnan(flat.thresholds).any(), "values")
+    return unflatten(flat, annotations, width)
+
+
 def _unpack_lists(arrays: Mapping[str, np.ndarray]) -> Flat:
-    tags, sizes, outputs = (_stored(arrays, name, getattr(DTYPES, name)) for name in ("tags", "sizes", "outputs"))
-    weights = _stored(arrays, "weights", np.float32)
-    losses = _stored(arrays, "losses", np.float32) if "losses" in arrays else np.zeros(len(outputs), np.float32)
+    tags, sizes, outputs = (stored(arrays, name, getattr(DTYPES, name)) for name in ("tags", "sizes", "outputs"))
+    weights = stored(arrays, "weights", np.float32)
+    losses = stored(arrays, "losses", np.float32) if "losses" in arrays else np.zeros(len(outputs), np.float32)
     expect(weights.min() > 0 and losses.min() >= 0 and not np.signbit(losses).any(), "weights")
     if "counts" in arrays:
         expect(sizes.min() > 0 and sizes.sum() == len(outputs), "sizes")
-        amounts = _stored(arrays, "counts", np.float64) / np.repeat(weights, sizes)
+        amounts = stored(arrays, "counts", np.float64) / np.repeat(weights, sizes)
     else:
-        amounts = _stored(arrays, "amounts", np.float64)
-    thresholds = _stored(arrays, "thresholds", np.float64)
+        amounts = stored(arrays, "amounts", np.float64)
+    thresholds = stored(arrays, "thresholds", np.float64)
     return Flat(tags, thresholds, weights.view(np.uint32), sizes, outputs, amounts, losses.view(np.uint32))
 
 

@@ -43,9 +43,13 @@ class Trainer:
     n_threads: int
 
     def __post_init__(self) -> None:
-        impurity, n_draws = self.recipe.impurity, self.recipe.growth.n_draws
-        self.statistics, self.units = make_statistics(self.targets, impurity, n_draws, self.recipe.balances)
+        self.reweigh(self.targets.weights)
         self.table = self.backend.bin(self.X.tocsc() if scipy.sparse.issparse(self.X) else self.X, self.targets.rows)
+
+    def reweigh(self, weights: np.ndarray | None) -> None:
+        """Give the rows these weights from now on."""
+        targets, recipe = self.targets._replace(weights=weights), self.recipe
+        self.statistics, self.units = make_statistics(targets, recipe.impurity, recipe.growth.n_draws, recipe.balances)
 
     def extend(self, forest: Forest, n_trees: int, verbose: bool) -> Forest:
         """Return `forest` grown to `n_trees` trees."""

@@ -50,7 +50,9 @@ def _integer_weights(targets: Targets, bits: int, fine: bool) -> _Weights:
         return _Weights(np.ones(n_rows, np.int32), targets.weight_unit, bits)
     weights = np.ones(n_rows) if weights is None else weights
     shift = bits - _exponent_of_sum(weights)
-    counts = np.maximum(_rounded(np.ldexp(weights, shift), "weights"), 1)  # a positive weight never becomes "no row"
+    counts = np.maximum(
+        _rounded(np.ldexp(weights, shift), "weights"), weights > 0
+    )  # a positive weight never becomes "no row"
     return _Weights(counts.astype(np.int64), targets.weight_unit * math.ldexp(1.0, -shift), bits)
 
 
@@ -97,7 +99,7 @@ def _regression_statistics(targets: Targets, impurity: Impurity, weights: _Weigh
     unit = math.ldexp(1.0, exponent - shift)
     if impurity is Impurity.SQUARED:
         gain_scale, to_impurity = (
-            math.ldexp(1.0, weights.bits - _exponent_of_sum(values * values / counts)),
+            math.ldexp(1.0, weights.bits - _exponent_of_sum(values * values / counts.clip(1))),
             unit * unit,
         )
     elif impurity is Impurity.POISSON:  # the logarithm of a ratio of means is below 2**7

@@ -74,6 +74,8 @@ class Statistics(NamedTuple):
     classes  (weight, class), for more classes.
     planes   (weight, 1), for several outputs and for absolute error. A *plane* is one regression target, or one
              class of one output, and a row has an amount in each: rules/planes.py.
+
+    No tree takes a row of weight 0.
     """
 
     impurity: Impurity

@@ -108,6 +108,17 @@ class DeviceArray:
     def __add__(self, other):
         return self.compute(np.add, other)
 
+    def __sub__(self, other):
+        if isinstance(other, DeviceArray):
+            return self.compute(np.subtract, other)
+        return self.compute(lambda values: values - float(other))
+
+    def copy(self):
+        return self.compute(lambda values: values.copy())
+
+    def reshape(self, *shape):
+        return (self if self.flags.c_contiguous else self.copy())._view(lambda array: array.reshape(shape))
+
     def __eq__(self, other):
         return self.compute(np.equal, other)
 

@@ -63,7 +63,10 @@ def start_tree(job: Job, work: Workspace, order: U32s, pairs: Ints, tree: int) -
     size = weight = 0
     for i in range(n_rows):
         row = int(order[i])
-        count, counts[row] = int(counts[row]), 0  # `gather` reads past a node's end, and must find row ids there
+        count, counts[row] = (
+            int(counts[row]) * (pairs[2 * row] > 0),
+            0,
+        )  # `gather` reads past a node's end, and must find row ids there
         work.rows[size] = row
         work.pairs[2 * size], work.pairs[2 * size + 1] = drawn_pair(job, tree, pairs, row, count)
         weight += work.pairs[2 * size] * (count > 0)

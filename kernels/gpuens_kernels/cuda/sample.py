@@ -99,7 +99,7 @@ def draw_rows(job: Job, population: Population, first_tree: int, n_trees: int, c
         draw = item - tree * n_draws
         row = drawn_row(job.seed, first_tree + tree, draw, n_rows) if job.n_draws else draw
         cell = tree * n_rows + population.places[row]
-        if atomic_add(counts, cell, 1) == 0:
+        if population.pairs[2 * row] and atomic_add(counts, cell, 1) == 0:
             drawn[cell] = 1
         item += grid_threads()
 

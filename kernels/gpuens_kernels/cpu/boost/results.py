@@ -16,6 +16,7 @@ _FLOAT32 = np.finfo(np.float32)
 class Listed(NamedTuple):
     flat: Flat
     figures: np.ndarray  # for each node: a split's gain, or a classic leaf's squared error
+    starts: list[int]  # each tree's first node, and the end
 
 
 def list_trees(rounds: Rounds, n_outputs: int, weight_unit: float) -> Listed:
@@ -33,7 +34,9 @@ def list_trees(rounds: Rounds, n_outputs: int, weight_unit: float) -> Listed:
     outputs = (places[is_leaf] // rounds.nodes.shape[1] % n_outputs).astype(np.int32)
     sizes, losses = np.ones(len(amounts), np.int32), np.zeros(len(amounts), np.uint32)
     flat = Flat(tags, reals[~is_leaf, words.VALUE], covers.view(np.uint32), sizes, outputs, amounts, losses)
-    return Listed(flat, reals[:, words.GAIN] * weight_unit)
+    return Listed(
+        flat, reals[:, words.GAIN] * weight_unit, [*np.flatnonzero(nodes[:, words.PARENT] == 0).tolist(), len(nodes)]
+    )
 
 
 def _list_places(nodes: np.ndarray, places: np.ndarray, stack: np.ndarray) -> int:

@@ -1,0 +1,154 @@
+"""AdaBoost: SAMME and SAMME.R (Zhu, Zou, Rosset and Hastie, 2009), and AdaBoost.R2 (Drucker, 1997).
+
+Weights are on the host. Each round's member is fitted by a `Learner`, and a rule then gives its say and the next weights.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from gpuens.data.arrays import take_rows, to_host
+from gpuens.data.targets import Targets
+from gpuens.model.forest import Forest, leaf_width
+from gpuens.model.votes import EPSILON
+from gpuens.training.averaging import Trainer
+from gpuens_kernels.interface import Progress, Trees
+
+
+class Learner(Protocol):
+    def learn(self, weights: np.ndarray) -> np.ndarray:
+        """Fit a member. Return its [n_rows] predictions, which are class numbers, or [n_rows, n_classes] shares."""
+
+    def keep(self) -> None:
+        """Add that member to the ensemble."""
+
+
+class TreeLearner:
+    """Grows trees from one binned table."""
+
+    def __init__(self, trainer: Trainer, factors: np.ndarray | float, real: bool) -> None:
+        self._trainer, self._factors, self._real, X = trainer, factors, real, trainer.X
+        X = take_rows(X, trainer.targets.rows)
+        self._X = X.tocsr() if scipy.sparse.issparse(X) else trainer.backend.hold(X)
+        self.forest = self._longer = Forest.empty(trainer.targets.n_classes, X.shape[1])
+        self.shares: list[np.ndarray] = []  # of each tree's gain
+
+    def learn(self, weights: np.ndarray) -> np.ndarray:
+        trainer, n_classes = self._trainer, self.forest.n_classes
+        trainer.reweigh(weights * self._factors)
+        self._longer = trainer.extend(self.forest, len(self.forest.trees) + 1, verbose=False)
+        sums = to_host(trainer.backend.predict(Trees(self._longer.trees[-1:]), leaf_width(n_classes), self._X))
+        if n_classes == (2,) and not self._real:
+            return sums[:, 0] > 0.5
+        (outputs,) = self.forest.by_output(sums)
+        return outputs.argmax(axis=1) if n_classes[0] and not self._real else outputs
+
+    def keep(self) -> None:
+        self.shares.append(self._longer.shares - self.forest.shares)
+        self.forest = self._longer
+
+
+class OtherLearner:
+    """Fits copies of any estimator."""
+
+    def __init__(self, template: Any, X: Any, targets: Targets, seed: int, real: bool) -> None:
+        self._template, self._targets, self._real, self._random = (
+            template,
+            targets,
+            real,
+            np.random.RandomState(seed % 2**32),
+        )
+        self._X = X if targets.rows is None else _safe_indexing(X, targets.rows)
+        self.members: list[Any] = []
+
+    def learn(self, weights: np.ndarray) -> np.ndarray:
+        member, classes, y = clone(self._template), self._targets.classes, self._targets.values[:, 0]
+        seeded = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
+        self._member = member.set_params(**{name: self._random.randint(2**31 - 1) for name in seeded})
+        if classes:
+            return member_outputs(
+                member.fit(self._X, classes[0][y], sample_weight=weights), self._X, classes, self._real
+            )
+        rows = np.repeat(np.arange(len(y)), weights.astype(int))
+        return member_outputs(member.fit(_safe_indexing(self._X, rows), y[rows]), self._X, classes, False)
+
+    def keep(self) -> None:
+        self.members.append(self._member)
+
+
+def member_outputs(member: Any, X: Any, classes: list[np.ndarray], real: bool) -> np.ndarray:
+    """Return what a `Learner` does."""
+    if not real:
+        return np.searchsorted(classes[0], member.predict(X)) if classes else np.asarray(member.predict(X), float)
+    own = member.predict_proba(X)
+    shares = np.zeros((len(own), len(classes[0])))
+    shares[:, np.searchsorted(classes[0], member.classes_)] = own
+    return shares
+
+
+class Verdict(NamedTuple):
+    error: float
+    say: float  # 0 if the member is too poor to have any
+    factors: np.ndarray | float  # on the weights; at most 1, so that nothing overflows
+
+
+Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], Verdict]  # of outputs, targets and weights
+
+
+@dataclass
+class Rules:
+    rate: float
+    n_classes: int
+    loss: str = "linear"
+
+    def samme(self, predicted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
+        is_wrong = predicted != y
+        error = float((weights * is_wrong).sum() / weights.sum())
+        if not 0 < error < 1 - 1 / self.n_classes:
+            return Verdict(error, float(error == 0), 1.0)
+        say = self.rate * (math.log((1 - error) / error) + math.log(self.n_classes - 1))
+        return Verdict(error, say, np.array([math.exp(-say), 1.0]).take(is_wrong.view(np.uint8)))
+
+    def samme_r(self, shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
+        error, logs = float(np.average(shares.argmax(axis=1) != y, weights=weights)), np.log(shares.clip(EPSILON))
+        exponents = self.rate * (logs.mean(axis=1) - np.take_along_axis(logs, y[:, None], axis=1)[:, 0])
+        return Verdict(error, 1.0, np.exp(exponents - exponents.max()))
+
+    def r2(self, predicted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
+        losses = np.abs(predicted - y)
+        losses /= losses.max() or 1
+        losses = losses**2 if self.loss == "square" else -np.expm1(-losses) if self.loss == "exponential" else losses
+        error = float((weights * losses).sum() / weights.sum())
+        if not 0 < error < 0.5:
+            return Verdict(error, float(error == 0), 1.0)
+        say = self.rate * math.log((1 - error) / error)
+        return Verdict(error, say, np.exp(say * (losses - losses.max())))
+
+
+def boost(learner: Learner, rule: Rule, targets: Targets, n_rounds: int, seed: int, progress: Progress) -> np.ndarray:
+    """Return each kept member's say and error. A regressor's members are fitted to counts of rows drawn by weight."""
+    y, random = targets.values[:, 0], np.random.RandomState(divmod(seed, 2**32))
+    weights, kept = np.ones(len(y)) if targets.weights is None else targets.weights / targets.weights.max(), []
+    for _ in range(n_rounds):
+        weights /= weights.sum()
+        np.maximum(weights, EPSILON, out=weights)
+        given = weights if targets.classes else random.multinomial(len(y), weights / weights.sum()).astype(float)
+        error, say, factors = rule(learner.learn(given), y, weights)
+        if not (say or kept) and targets.classes:
+            raise ValueError(
+                f"The first member is worse than random, with error {error:.3g}, so AdaBoost cannot start."
+            )
+        if say or not kept:
+            learner.keep()
+            kept.append((say or 1.0, error))
+            progress(1, 0)
+        if not (say and error):
+            break
+        weights = weights * factors
+    return np.array(kept)
