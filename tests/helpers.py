@@ -7,9 +7,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_equal
+from sklearn.base import clone
 
 import gpuens
+from gpuens.check import same_model
 from gpuens_kernels.cuda import runtime
+from gpuens_kernels.cuda.limits import forced_limits
 
 RF, ET = "RandomForest", "ExtraTrees"
 ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in ("Classifier", "Regressor")]
@@ -22,6 +26,8 @@ KINDS = [(0, "squared_error"), (2, "gini"), (2, "entropy"), (5, "gini"), (5, "en
 WEIGHT_LIMITED = [(RF, 0, "squared_error"), (ET, 0, "squared_error"), (RF, 5, "gini"), (ET, 5, "entropy")]
 #: Every tree sees every row and column, and grows without limit.
 FULL = {"max_depth": None, "max_features": None, "bootstrap": False}
+_USUAL = {GB: {"n_estimators": 30, "learning_rate": 0.3}}
+_USUAL[BT] = _USUAL[GB] | {"max_depth": 3, "reg_lambda": 0, "min_child_weight": 0}
 
 
 @cache
@@ -35,7 +41,16 @@ def has_real_gpu():
 
 def forest(family, n_classes, **params):
     task = "Classifier" if n_classes else "Regressor"
-    return getattr(gpuens, family + task)(**{"n_estimators": 15, "random_state": 0, **params})
+    return getattr(gpuens, family + task)(**{"n_estimators": 15, "random_state": 0, **_USUAL.get(family, {}), **params})
+
+
+def families(*names):
+    return pytest.mark.parametrize("family", names)
+
+
+def full_trees(family):
+    """Return the parameters under which every tree sees every row and column, and grows without limit."""
+    return {"max_depth": None, "learning_rate": 1.0} if family in _USUAL else FULL
 
 
 def regressor(family, **params):
@@ -48,6 +63,17 @@ def classifier(family, **params):
 
 def outputs(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
+
+
+def assert_cuda_equals_cpu(cupy, model, limits, X, y, weights=None):
+    on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights)
+    with forced_limits(limits):
+        on_gpu = clone(model).set_params(device="cuda").fit(X, y, weights)
+        predicted = outputs(on_gpu, cupy.asarray(X))
+    assert on_gpu.device_ == "cuda:0"
+    assert same_model(on_cpu, on_gpu)
+    predicted = [part.get() for part in predicted] if isinstance(predicted, list) else predicted.get()
+    assert_equal(predicted, outputs(on_cpu, X))
 
 
 def rmse(a, b):

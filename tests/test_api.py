@@ -26,17 +26,21 @@ BOOTSTRAP = {
 TREES = [gpuens.DecisionTreeClassifier, gpuens.DecisionTreeRegressor]
 
 
+def draws_rows(estimator):
+    return getattr(estimator, "bootstrap", isinstance(estimator, gpuens.AdaBoostRegressor))
+
+
 @parametrize_with_checks(
     [estimator(n_estimators=5) for estimator in ESTIMATORS]
     + [tree() for tree in TREES]
     + [booster(n_estimators=10) for booster in BOOSTERS],
-    expected_failed_checks=lambda estimator: BOOTSTRAP if getattr(estimator, "bootstrap", False) else {},
+    expected_failed_checks=lambda estimator: BOOTSTRAP if draws_rows(estimator) else {},
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS + TREES)
+@pytest.mark.parametrize("estimator", ESTIMATORS + TREES + BOOSTERS[:2] + BOOSTERS[4:])
 def test_parameters_have_scikit_learns_names_defaults_and_kinds(estimator):
     module = sklearn.tree if estimator in TREES else sklearn.ensemble
     ours, theirs = (inspect.signature(cls).parameters for cls in (estimator, getattr(module, estimator.__name__)))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuens.check import same_model
 from gpuens_kernels.cuda.limits import Limits, forced_limits
-from tests.helpers import RF, both_families, messy_table, regressor, rmse
+from tests.helpers import ADA, BT, ET, GB, RF, both_families, families, messy_table, regressor, rmse
 
 X, y = messy_table(np.random.default_rng(0), 120, 6, 0)
 X[np.random.default_rng(1).random(X.shape) < 0.5] = 0
@@ -46,7 +46,7 @@ def test_nullable_pandas_columns_mean_the_same_as_floats_with_nan(device, family
     assert rmse(got, y) < 0.25 * y.std()
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 @pytest.mark.parametrize("changed", ["columns", "categories"])
 def test_frame_in_another_order_is_never_silently_misread(device, family, changed):
     rng = np.random.default_rng(10)
@@ -61,7 +61,7 @@ def test_frame_in_another_order_is_never_silently_misread(device, family, change
     assert_allclose(got, expected, atol=1e-6)
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 @pytest.mark.parametrize("form", ["read_only_strided", "csr"])
 def test_storage_of_the_numbers_does_not_change_their_meaning(device, family, form):
     """Read-only strided views and CSR matrices, whose gaps are zeros, fit and predict like plain arrays."""

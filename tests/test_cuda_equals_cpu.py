@@ -6,16 +6,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from gpuens.check import check_gpu, same_model
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import binning, runtime
 from gpuens_kernels.cuda.backend import CudaBackend
-from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
+from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits
 from tests.emulator import emulated_gpu
-from tests.helpers import ET, FULL, KINDS, RF, WEIGHT_LIMITED, both_families, forest, messy_table, outputs, two_outputs
+from tests.helpers import (
+    ET,
+    FULL,
+    KINDS,
+    RF,
+    WEIGHT_LIMITED,
+    assert_cuda_equals_cpu,
+    both_families,
+    forest,
+    messy_table,
+    two_outputs,
+)
 
 kinds = pytest.mark.parametrize("n_classes, criterion", KINDS)
 #: Each sends nearly every node to one tier.
@@ -26,17 +37,6 @@ TIERS = {
     "tiny": Limits(tiny_rows=10**6),
     "unstaged": Limits(subtree_bytes=3000),
 }
-
-
-def assert_cuda_equals_cpu(cupy, model, limits, X, y, weights=None):
-    on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights)
-    with forced_limits(limits):
-        on_gpu = clone(model).set_params(device="cuda").fit(X, y, weights)
-        predicted = outputs(on_gpu, cupy.asarray(X))
-    assert on_gpu.device_ == "cuda:0"
-    assert same_model(on_cpu, on_gpu)
-    predicted = [part.get() for part in predicted] if isinstance(predicted, list) else predicted.get()
-    assert_equal(predicted, outputs(on_cpu, X))
 
 
 @both_families

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuens
-from tests.helpers import ET, FULL, both_families, classifier, regressor, rmse
+from tests.helpers import ADA, BT, ET, GB, RF, both_families, classifier, families, full_trees, regressor, rmse
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 @pytest.mark.parametrize("origin, step", [(1_750_000_000.0, 1.0), (0.0, 1e-10)], ids=["unix_seconds", "farads"])
 def test_closely_spaced_feature_values_are_told_apart(device, family, origin, step):
     """Sixty distinct float64 values stay distinct, whatever their origin and unit."""
@@ -19,29 +19,29 @@ def test_closely_spaced_feature_values_are_told_apart(device, family, origin, st
     assert np.mean(classifier(family, device=device).fit(X, y).predict(X) == y) > 0.99
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_rare_codes_in_a_long_table_are_learned(family):
     """Each of 30 fault codes that occur twice in 500,000 rows gets its own prediction."""
     rng = np.random.default_rng(2)
     code = np.zeros(500_000, dtype=int)
     code[rng.choice(code.size, 60, replace=False)] = np.repeat(np.arange(1, 31), 2)
     cost = np.r_[0.0, rng.uniform(100, 400, 30)]
-    model = regressor(family, n_estimators=1, **FULL).fit(code[:, None].astype(float), cost[code])
+    model = regressor(family, n_estimators=1, **full_trees(family)).fit(code[:, None].astype(float), cost[code])
     assert_allclose(model.predict(np.arange(31.0)[:, None]), cost, atol=1)
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_mostly_zero_column_keeps_detail_in_its_nonzero_part(device, family):
     """A column that is 98.5% zero still resolves a wave over its 600 other values."""
     rng = np.random.default_rng(3)
     x = np.zeros(40_000)
     x[rng.choice(x.size, 600, replace=False)] = rng.uniform(1, 20, 600)
-    model = regressor(family, device=device, n_estimators=3, **FULL).fit(x[:, None], np.sin(x))
+    model = regressor(family, device=device, n_estimators=3, **full_trees(family)).fit(x[:, None], np.sin(x))
     grid = np.linspace(1.5, 19.5, 200)
     assert rmse(model.predict(grid[:, None]), np.sin(grid)) < 0.2
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_rare_far_away_value_is_not_mixed_with_its_neighbours(device, family):
     """Twelve rows coded 9999 are kept apart from the highest real readings, which are below 100."""
     rng = np.random.default_rng(4)
@@ -71,7 +71,7 @@ def test_nan_first_seen_at_predict_time_follows_the_larger_branch(device, family
         assert_allclose(model.predict([[np.nan], [0.0]]), [7, 3], atol=0.1)
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 def test_infinite_feature_is_refused_or_treated_as_the_largest_value(device, family):
     """Ratios with a zero denominator raise ValueError or rank above every finite ratio."""
     x = np.r_[np.repeat(np.arange(40.0), 10), np.full(30, np.inf)]
@@ -83,11 +83,11 @@ def test_infinite_feature_is_refused_or_treated_as_the_largest_value(device, fam
     assert_array_equal(model.predict([[3.0], [35.0], [np.inf]]), [0, 1, 1])
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_very_deep_trees_are_grown_in_full_and_survive_pickling(device, family):
     """One-hot columns for 150 shops need a tree 149 levels deep, before and after a pickle."""
     X, y = np.repeat(np.eye(150), 2, axis=0), np.repeat(np.random.default_rng(16).uniform(0, 150, 150), 2)
-    model = regressor(family, device=device, n_estimators=1, **FULL).fit(X, y)
+    model = regressor(family, device=device, n_estimators=1, **full_trees(family)).fit(X, y)
     assert_allclose(model.predict(X), y, atol=0.01)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
 

@@ -14,6 +14,7 @@ from gpuens_kernels.cuda.device import grid_thread
 from gpuens_kernels.cuda.signature import Kernel
 from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.codes import value_of
+from gpuens_kernels.rules.exp import exp
 from gpuens_kernels.rules.log import log
 from gpuens_kernels.rules.random import derive, shuffled
 
@@ -33,6 +34,11 @@ COLUMNS = {
 @njit
 def cpu_logs(values):
     return np.array([log(value) for value in values])
+
+
+@njit
+def cpu_exps(values):
+    return np.array([exp(value) for value in values])
 
 
 @njit
@@ -68,6 +74,12 @@ def test_log_is_accurate_and_has_the_same_bits_on_both_devices(cupy):
     on_gpu = cupy.asarray(values)
     runtime.start(None).launch(Kernel("take_logs", take_logs, {"values": F64s}, 128), 32, on_gpu)
     assert_array_equal(on_gpu.get(), cpu_logs(values))
+
+
+def test_exp_is_accurate():
+    values = np.r_[np.linspace(-700, 700, 3001), np.random.default_rng(2).normal(size=3000), 0]
+    assert_allclose(cpu_exps(values), [math.exp(value) for value in values], rtol=5e-16)
+    assert_array_equal(cpu_exps(np.array([-1e300, 0, np.inf])), cpu_exps(np.array([-700.0, 0, 700])))
 
 
 @pytest.mark.parametrize("name", COLUMNS)

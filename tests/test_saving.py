@@ -12,12 +12,14 @@ import pytest
 import safetensors.numpy
 import sklearn.ensemble
 from numpy.testing import assert_array_equal, assert_equal
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
 
 import gpuens
 from gpuens.check import same_model
 from gpuens.model import files
-from tests.helpers import ET, RF, classifier, forest, messy_table, outputs, regressor, sales_frame
+from tests.helpers import ADA, BT, ET, GB, RF, classifier, forest, messy_table, outputs, regressor, sales_frame
 
 FRAME, Y = sales_frame(150)
 RANKS = Y.argsort().argsort()
@@ -29,6 +31,11 @@ MODELS = {
     "date_labels": (classifier(RF, random_state=np.random.RandomState(1)), (RANKS % 3).astype("M8[D]")),
     "one_class": (classifier(RF), np.ones(150, np.uint8)),
     "two_outputs": (classifier(RF, n_estimators=25, oob_score=True, min_samples_leaf=4), RANKS[:, None] % [2, 3]),
+    "boosted": (classifier(BT, n_estimators=4, early_stopping_rounds=2, eval_metric=["merror"]), RANKS % 3),
+    "counts": (regressor(BT, n_estimators=3, objective="count:poisson"), np.c_[RANKS, RANKS % 2]),
+    "classic": (classifier(GB, n_estimators=3, loss="exponential", subsample=0.5), RANKS > 50),
+    "samme": (classifier(ADA, estimator=DecisionTreeClassifier(max_depth=2)), RANKS // 50),
+    "r2": (regressor(ADA), Y),
     "tree": (gpuens.DecisionTreeClassifier(), RANKS // 30),
 }
 
@@ -39,7 +46,8 @@ def path(tmp_path):
 
 
 def state(model):
-    return {name: value for name, value in vars(model).items() if name not in ("_forest", "_schema", "random_state")}
+    found = {name: repr(value) if name == "estimator" else value for name, value in vars(model).items()}
+    return {name: found[name] for name in found.keys() - {"_forest", "_boosted", "_schema", "random_state"}}
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -105,7 +113,7 @@ def spoil(value, rng):
     return [None, -1, 0, 1, 3, 2**70, 0.5, "x", [], {}][rng.integers(10)]
 
 
-@pytest.mark.parametrize("name", ["medians", "text_labels", "two_outputs"])
+@pytest.mark.parametrize("name", ["medians", "text_labels", "two_outputs", "boosted", "classic", "samme", "r2"])
 def test_an_edited_file_with_a_right_checksum_never_crashes(name, path):
     model, y = MODELS[name]
     model.fit(FRAME, y, np.arange(150) % 4).save(path)
@@ -124,7 +132,7 @@ def test_an_edited_file_with_a_right_checksum_never_crashes(name, path):
         files.write_file(path, description, arrays)
         try:
             loaded = gpuens.load(path)
-            assert len(loaded.predict(FRAME)) == len(loaded.apply(FRAME)) == 150
+            assert len(loaded.predict(FRAME)) == len(loaded._leaves(FRAME)) == 150
         except ValueError:
             refused += 1
     assert refused > 80
@@ -160,6 +168,9 @@ def test_code_is_never_saved(path):
 
     with pytest.raises(ValueError, match="subclass Mine"):
         Mine(2).fit(FRAME, Y).save(path)
+    for model in regressor(ADA, estimator=DummyRegressor()), regressor(GB, init=DummyRegressor()):
+        with pytest.raises(ValueError, match="Use pickle or joblib"):
+            model.fit(FRAME, Y).save(path)
     with pytest.warns(UserWarning, match="holds no code"):
         regressor(RF, n_estimators=25, oob_score=lambda truth, predicted: 0.25).fit(FRAME, Y).save(path)
     assert (gpuens.load(path).oob_score, gpuens.load(path).oob_score_) == (True, 0.25)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.helpers import FULL, RF, both_families, classifier, regressor, rmse
+from tests.helpers import ADA, BT, ET, FULL, GB, RF, both_families, classifier, families, full_trees, regressor, rmse
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 @pytest.mark.parametrize("origin, unit", [(1e9, 1.0), (0.0, 1e-10), (0.0, 1e14)], ids=["offset", "tiny", "huge"])
 def test_fit_is_as_good_in_any_target_origin_and_unit(family, origin, unit):
     """Shifting or rescaling the target leaves the error, in the original unit, about the same."""
@@ -19,16 +19,18 @@ def test_fit_is_as_good_in_any_target_origin_and_unit(family, origin, unit):
     assert rmse((np.asarray(moved, dtype=float) - origin) / unit, y[1000:]) < 1.5 * rmse(plain, y[1000:]) < 0.6
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_a_few_huge_targets_do_not_blur_the_small_ones(device, family):
     """Five claims of two billion leave the claims between 1 and 2 right to the nearest 0.02."""
     group = np.r_[np.repeat(np.arange(10), 200), np.full(5, 10)]
     claim = np.r_[np.random.default_rng(7).uniform(1, 2, 10), 2e9]
-    model = regressor(family, device=device, n_estimators=3, **FULL).fit(group[:, None].astype(float), claim[group])
+    model = regressor(family, device=device, n_estimators=3, **full_trees(family)).fit(
+        group[:, None].astype(float), claim[group]
+    )
     assert_allclose(model.predict(np.arange(11.0)[:, None]), claim, rtol=1e-4, atol=0.02)
 
 
-@both_families
+@families(RF, ET, GB, BT)
 @pytest.mark.parametrize(
     "left, right", [(1e-12, 1e-12), (1e12, 1e12), (1.0, 1e-8)], ids=["all_tiny", "all_huge", "one_half_tiny"]
 )
@@ -36,12 +38,12 @@ def test_leaves_are_weighted_means_at_any_weight_scale(device, family, left, rig
     """In each of eight groups, targets g and g + 4 weighted 3 to 1 give g + 1."""
     group, high = np.repeat(np.arange(8), 100), np.tile([0, 1], 400)
     weight = np.where(high, 1.0, 3.0) * np.where(group < 4, left, right)
-    model = regressor(family, device=device, n_estimators=1, **FULL)
+    model = regressor(family, device=device, n_estimators=1, **full_trees(family))
     model.fit(group[:, None].astype(float), group + 4.0 * high, sample_weight=weight)
     assert_allclose(model.predict(np.arange(8.0)[:, None]), np.arange(8) + 1, atol=0.05)
 
 
-@both_families
+@families(RF, ET, GB, BT, ADA)
 def test_rows_of_zero_weight_have_no_say(device, family):
     """Masked rows, however many and whatever they hold, do not spoil the fit to the others."""
     rng = np.random.default_rng(8)
@@ -53,12 +55,12 @@ def test_rows_of_zero_weight_have_no_say(device, family):
     assert rmse(model.predict(grid[:, None]), 3 * grid) < 0.2
 
 
-@both_families
+@families(RF, ET, GB, BT)
 def test_hundreds_of_classes_including_one_with_a_single_row(device, family):
     """All of 301 string labels are predicted, the one that occurs only once among them."""
     k = np.r_[np.repeat(np.arange(300), 4), 300]
     X, y = np.c_[k // 20, k % 20].astype(float), np.array([f"sku{i}" for i in k])
-    model = classifier(family, device=device, n_estimators=2, **FULL).fit(X, y)
+    model = classifier(family, device=device, n_estimators=2, **full_trees(family)).fit(X, y)
     assert_array_equal(model.classes_, np.unique(y))
     assert_array_equal(model.predict(X), y)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1, atol=1e-4)

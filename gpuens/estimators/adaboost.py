@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from gpuens.estimators.boosting_parameters import ADABOOST
 from gpuens.estimators.growth import draw_seed, feature_count
 from gpuens.estimators.parameters import CLASS_CRITERION, PARAMETERS, REGRESSION_CRITERION, check_parameters, documented
 from gpuens.model.forest import Forest
-from gpuens.model.leaves import require_result
+from gpuens.model.leaves import derived, require_result
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
 from gpuens.model.votes import real_votes, separate_trees, voting_trees
@@ -86,7 +86,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
 
     def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_parameters(self)
-        self._forget("_forest", "_members", "_importances", "_adding_trees")
+        self._forget("_forest", "_members", "_importances")
         self._is_real, self._grown_as = getattr(self, "algorithm", "") == "SAMME.R", self._tree_parameters()
         seed, n_rounds = draw_seed(self.random_state), int(self.n_estimators)
         learner, targets, device = (self._tree_learner if self._grown_as else self._other_learner)(
@@ -97,8 +97,8 @@ class _AdaBoost(Ensemble, TreeEstimator):
         self.estimator_weights_ = np.pad(says, (0, n_rounds - len(says)))
         self.estimator_errors_ = np.pad(errors, (0, n_rounds - len(says)), constant_values=1)
         if isinstance(learner, TreeLearner):
-            totals = sum(say * shares for say, shares in zip(says, learner.shares, strict=True))
-            self._importances = totals / (np.sum(totals) or 1)
+            totals = (says[:, None] * learner.shares).sum(axis=0)
+            self._importances = totals / (totals.sum() or 1)
             self._adopt(learner.forest, targets.classes, device)
         else:
             self._members = learner.members
@@ -144,12 +144,10 @@ class _AdaBoost(Ensemble, TreeEstimator):
     def _says(self) -> np.ndarray:
         return self.estimator_weights_[: len(self._members if hasattr(self, "_members") else self._trees)]
 
-    @cached_property
+    @property
     def _adding_trees(self) -> Trees:
-        return voting_trees(self._forest, self._says, self._is_real) if self._classes else separate_trees(self._forest)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_adding_trees"}
+        make = partial(voting_trees, self._forest, self._says, self._is_real)
+        return derived(self._trees, "adding", make if self._classes else partial(separate_trees, self._forest))
 
     def _outputs_of_members(self, X: Any) -> Iterator[np.ndarray]:
         rows = self._schema.aligned(read_table(X), type(self).__name__).on_host()

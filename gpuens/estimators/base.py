@@ -64,7 +64,7 @@ class TreeEstimator(BaseEstimator):
 
     def _forget(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _marked(self) -> Any:
         return self.categorical_features

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from gpuens.data.arrays import is_on_gpu, to_host
-from gpuens.data.targets import Targets
+from gpuens.data.tables import RawTable
+from gpuens.data.targets import Targets, with_classes
 from gpuens.estimators.base import Classifier
 from gpuens.estimators.boosting import Boosting, BoostingClassifier, BoostingRegressor, Data, Measure
 from gpuens.estimators.boosting_parameters import (
@@ -263,8 +264,8 @@ def _checked_margins(margins: Any, shape: tuple[int, int]) -> np.ndarray | None:
 
 def _evaluation_sets(pairs: Any, weights: Any, margins: Any, needs_margins: bool) -> list[tuple[Any, ...]]:
     """Return each set's X, y, weights and margins."""
-    pairs = pairs or []
-    if not isinstance(pairs, Iterable) or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+    pairs = list(pairs or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ValueError("eval_set must be a list of (X, y) pairs.")
     if pairs and needs_margins and margins is None:
         raise ValueError("With base_margin, eval_set needs base_margin_eval_set too.")
@@ -276,8 +277,8 @@ def _evaluation_sets(pairs: Any, weights: Any, margins: Any, needs_margins: bool
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesClassifier(BoostingClassifier, _BoostedTrees):
-    """Second-order gradient boosting for classification. Several outputs must have two classes each."""
+class BoostedTreesClassifier(_BoostedTrees, BoostingClassifier):
+    """Second-order gradient boosting for classification. Several outputs must share two labels."""
 
     class_weight: dict[Any, float] | str | None = None
     scale_pos_weight: float = 1.0
@@ -287,11 +288,21 @@ class BoostedTreesClassifier(BoostingClassifier, _BoostedTrees):
         "class_weight": class_weight_parameter("balanced"),
     }
 
+    def _targets(self, table: RawTable, y: Any, sample_weight: Any) -> Targets:
+        targets = super()._targets(table, y, sample_weight)
+        if targets.classes[1:]:  # a label may be absent from one output
+            return with_classes(targets, [np.unique(np.concatenate(targets.classes))] * len(targets.classes))
+        return targets
+
+    def _describe(self, classes: list[np.ndarray], n_outputs: int, device: str) -> None:
+        super()._describe(classes, n_outputs, device)
+        self.classes_, self.n_classes_ = classes[0], len(classes[0])
+
     def _objective(self) -> Objective:
         most = max(map(len, self._classes))
         is_softmax = most > 2 or (isinstance(self.objective, str) and self.objective.startswith("multi:"))
         if is_softmax and self._classes[1:]:
-            raise ValueError(f"Several outputs need binary:logistic, and two classes each; one has {most}.")
+            raise ValueError(f"Several outputs need binary:logistic, and the same two labels in all; y has {most}.")
         return Objective(boosting.SOFTMAX if is_softmax else boosting.LOGISTIC)
 
     def _reweighted(self, targets: Targets) -> Targets:
@@ -319,7 +330,7 @@ class BoostedTreesClassifier(BoostingClassifier, _BoostedTrees):
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesRegressor(BoostingRegressor, _BoostedTrees):
+class BoostedTreesRegressor(_BoostedTrees, BoostingRegressor):
     """Second-order gradient boosting for regression."""
 
     quantile_alpha: float = 0.5

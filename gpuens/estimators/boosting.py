@@ -245,7 +245,8 @@ class BoostingClassifier(Classifier, Boosting):
         """Yield the scores after each round."""
         return self._staged(X, self._staged_scores)
 
-    _staged_scores = staticmethod(squeezed)
+    def _staged_scores(self, scores: Any) -> Any:
+        return squeezed(scores)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """Yield the probabilities after each round."""

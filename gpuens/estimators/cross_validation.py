@@ -53,7 +53,9 @@ def cv(
         raise ValueError(f"early_stopping_rounds must be None or an int of at least 1. Got {early_stopping_rounds!r}.")
     X, y, sample_weight = adopted(X), to_host(y), to_host(sample_weight)
     folds = check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups)
-    started = [_start_fold(clone(estimator), (X, y, sample_weight), *fold, return_train_score) for fold in folds]
+    started = [
+        _start_fold(clone(estimator), (X, y, sample_weight), train, test, return_train_score) for train, test in folds
+    ]
     own = getattr(estimator, "early_stopping_rounds", getattr(estimator, "n_iter_no_change", None))
     patience, fits = Patience(early_stopping_rounds or own, started[0][0]._rises()), [fit for _, fit in started]
     means, n_rounds = [], int(estimator.n_estimators)
@@ -64,7 +66,7 @@ def cv(
             show({metric: means[-1]})
             if patience.is_spent(means):
                 break
-    result = {}
+    result: dict[str, np.ndarray] = {}
     for name, watched in fits[0].watched.items():
         for metric in watched.history:
             values = np.array([fit.watched[name].history[metric] for fit in fits])

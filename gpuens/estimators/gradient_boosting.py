@@ -257,7 +257,9 @@ class GradientBoostingClassifier(BoostingClassifier, _GradientBoosting):
     loss: str = "log_loss"
 
     _parameters: ClassVar = CLASSIC | {"loss": one_of("log_loss", "exponential", meaning="The second is AdaBoost's.")}
-    _staged_scores = staticmethod(lambda scores: scores)  # scikit-learn's keep their column
+
+    def _staged_scores(self, scores: Any) -> Any:
+        return scores  # scikit-learn's keep their column
 
     def decision_function(self, X: Any) -> Any:
         """Return the scores: one for two classes, or else one for each."""

@@ -75,9 +75,9 @@ class Boosted:
 
 def extended(model: Boosted, trees: Sequence[np.ndarray], figures: Sequence[np.ndarray], rate: float) -> Boosted:
     rates = np.append(model.rates, np.full(len(trees) // model.n_outputs, rate))
-    figures = np.concatenate([model.figures, *figures])
+    all_figures = np.concatenate([model.figures, *figures])
     return Boosted(
-        model.start, model.n_columns, model.seed, model.singles, Trees([*model.trees, *trees]), rates, figures
+        model.start, model.n_columns, model.seed, model.singles, Trees([*model.trees, *trees]), rates, all_figures
     )
 
 

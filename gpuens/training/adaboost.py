@@ -134,7 +134,8 @@ class Rules:
 def boost(learner: Learner, rule: Rule, targets: Targets, n_rounds: int, seed: int, progress: Progress) -> np.ndarray:
     """Return each kept member's say and error. A regressor's members are fitted to counts of rows drawn by weight."""
     y, random = targets.values[:, 0], np.random.RandomState(divmod(seed, 2**32))
-    weights, kept = np.ones(len(y)) if targets.weights is None else targets.weights / targets.weights.max(), []
+    weights = np.ones(len(y)) if targets.weights is None else targets.weights / targets.weights.max()
+    kept: list[tuple[float, float]] = []
     for _ in range(n_rounds):
         weights /= weights.sum()
         np.maximum(weights, EPSILON, out=weights)
