@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gpuens import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from gpuens import (
+    BoostedTreesClassifier,
+    ExtraTreesClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from gpuens.data.arrays import to_host
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
@@ -23,12 +29,15 @@ def check_gpu(device: str, n_rows: int = 3000) -> int:
     X = rng.normal(size=(n_rows, 6))
     signal = X[:, 0] * X[:, 1] + np.sin(40 * X[:, 2]) + rng.normal(size=n_rows)
     X[:, 3], X[::9, 4] = X[:, 3].round(), -np.nan
+    X = (X * [1e-39, 1, 1, 1, 1, 1]).astype(np.float32)  # a GPU may be set to take such small numbers for 0
     cases = [
         (RandomForestClassifier(), signal > 0, None),
         (RandomForestRegressor(min_samples_leaf=2), signal, rng.exponential(size=n_rows)),
         (ExtraTreesClassifier(criterion="entropy"), signal.round().clip(-3, 3), None),
+        (BoostedTreesClassifier(subsample=0.8), signal.round().clip(-1, 1), None),
+        (GradientBoostingRegressor(loss="huber", max_leaf_nodes=6), signal, rng.exponential(size=n_rows)),
     ]
-    print("The first run compiles kernels for both devices, which takes up to a minute.")
+    print("The first run compiles kernels for both devices, which takes up to two minutes.")
     try:
         results = [_compare(estimator, device, X, y, weights) for estimator, y, weights in cases]
     except runtime.CudaUnavailable as error:
@@ -49,5 +58,5 @@ def _compare(estimator: Any, device: str, X: np.ndarray, y: np.ndarray, weights:
     with runtime.start(int(on_gpu[0].device_.partition(":")[2])).current():
         predicted = to_host(predict(runtime.library().asarray(X)))
     agrees = all(same_model(on_cpu, model) for model in on_gpu) and np.array_equal(predicted, predict(X))
-    print(f"{type(estimator).__name__:24} on {on_gpu[0].device_}: {'identical' if agrees else 'DIFFERENT'}", flush=True)
+    print(f"{type(estimator).__name__:26} on {on_gpu[0].device_}: {'identical' if agrees else 'DIFFERENT'}", flush=True)
     return agrees

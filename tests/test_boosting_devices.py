@@ -43,7 +43,7 @@ def test_every_loss_and_policy_gives_the_cpu_model(cupy, family, n_classes, loss
         params |= {"max_features": pick(None, 2), "min_samples_leaf": pick(1, 5), "ccp_alpha": pick(0, 1e-3)}
         params |= {} if policy == "levels" else {"max_leaf_nodes": 12 if policy == "best_first" else 2}
     else:
-        params |= {"reg_lambda": pick(0, 2), "reg_alpha": pick(0, 0.1), "min_child_weight": pick(0, 0.5)}
+        params |= {"reg_lambda": pick(0, np.float32(2)), "reg_alpha": pick(0, 0.1), "min_child_weight": pick(0, 0.5)}
         params |= pick(
             {}, {"colsample_bytree": 0.8, "colsample_bylevel": 0.8, "colsample_bynode": 0.7}, {"max_bin": 20}
         )
@@ -77,6 +77,16 @@ def test_threads_change_nothing(family, n_columns):
     for other in others:
         assert same_model(one, other)
         assert_array_equal(outputs(other, X), outputs(one, X))
+
+
+@families(GB, BT)
+def test_columns_that_the_cpu_bundles_give_the_gpus_model(cupy, family):
+    rng = np.random.default_rng(2)
+    X, y = messy_table(rng, 4200, 12, 0)
+    one_hot = np.eye(30)[rng.integers(0, 30, 4200)]
+    X, y = np.c_[one_hot, X, rng.integers(0, 40, 4200)], y + one_hot @ rng.normal(0, 5, 30) + 9 * np.isnan(X[:, 4])
+    model = forest(family, 0, n_estimators=2, max_depth=5, **{"min_samples_leaf": 9} if family == GB else {})
+    assert_cuda_equals_cpu(cupy, model, Limits(), X, y, rng.lognormal(0, 9, 4200) if family == GB else None)
 
 
 def counters(n_classes=2, **params):

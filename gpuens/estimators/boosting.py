@@ -25,6 +25,7 @@ from gpuens.training.boosting import Fit, scores_so_far
 from gpuens.training.metrics import squeezed
 from gpuens.training.objectives import Objective, make_problem
 from gpuens_kernels import boosting
+from gpuens_kernels.boost_plan import without_idle_limit
 from gpuens_kernels.boosting import Shape
 from gpuens_kernels.interface import Trees
 from gpuens_kernels.plan import float_type
@@ -143,7 +144,9 @@ class Boosting(TreeEstimator):
         scores[:] = to_host(
             scores_so_far(backend, model, backend.hold(rows) if _is_elsewhere(rows) else rows, data.start(model))
         ).T
-        booster = backend.boost(table, problem, self._shape(n_rows, len(table.varying), unit), scores)
+        booster = backend.boost(
+            table, problem, without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows), scores
+        )
         model = replace(model, singles=model.singles and float_type(X.dtype) is np.float32)
         return Fit(backend, booster, problem, unit, float(self.learning_rate), model)
 

@@ -52,7 +52,7 @@ def cv(
     if early_stopping_rounds is not None and not is_int(early_stopping_rounds, 1):
         raise ValueError(f"early_stopping_rounds must be None or an int of at least 1. Got {early_stopping_rounds!r}.")
     X, y, sample_weight = adopted(X), to_host(y), to_host(sample_weight)
-    folds = check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups)
+    folds = check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, to_host(groups))
     started = [
         _start_fold(clone(estimator), (X, y, sample_weight), train, test, return_train_score) for train, test in folds
     ]

@@ -1,5 +1,6 @@
 """Host steps of boosting that both back ends take."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.interface import Table
 from gpuens_kernels.rules.boost.rows import normaliser
 from gpuens_kernels.rules.boost.tree import (
+    CELLS,
     CUT_WORDS,
     ENTRY_WORDS,
     LEAF_WORDS,
@@ -27,6 +29,12 @@ def most_splits(shape: Shape, n_rows: int) -> int:
     return min(2 ** min(shape.max_depth, 31) - 1, n_rows // shape.min_leaf, shape.max_splits or n_rows)
 
 
+def without_idle_limit(shape: Shape, n_rows: int) -> Shape:
+    """Drop a limit on leaves that no tree can reach, because growth in any order is faster."""
+    unlimited = shape._replace(max_splits=0)
+    return unlimited if shape.max_splits >= most_splits(unlimited, n_rows) else shape
+
+
 def plain_sizes(table: Table, problem: Problem, shape: Shape) -> Sizes:
     """Return the sizes for one tree, one node at a time, with no histogram held."""
     return Sizes(
@@ -35,7 +43,6 @@ def plain_sizes(table: Table, problem: Problem, shape: Shape) -> Sizes:
         wave=1,
         n_slots=2,
         held_rows=0,
-        n_columns=len(table.n_bins),
         width=-(-len(table.n_bins) // 4) * 4,
         n_planes=2 + (shape.min_leaf > 1),
         digit_bits=4 * (problem.loss in (ABSOLUTE, QUANTILE, HUBER)),
@@ -43,7 +50,7 @@ def plain_sizes(table: Table, problem: Problem, shape: Shape) -> Sizes:
 
 
 def slot_bytes(sizes: Sizes) -> int:
-    return 8 * 256 * sizes.width * sizes.n_planes
+    return 8 * CELLS * sizes.width * sizes.n_planes
 
 
 def rounds_that_fit(problem: Problem, sizes: Sizes) -> int:
@@ -51,7 +58,14 @@ def rounds_that_fit(problem: Problem, sizes: Sizes) -> int:
 
 
 def make_boost(
-    arrays: Any, table: Table, problem: Problem, shape: Shape, sizes: Sizes, scores: np.ndarray, batch: int
+    arrays: Any,
+    upload: Callable[[np.ndarray], Any],
+    table: Table,
+    problem: Problem,
+    shape: Shape,
+    sizes: Sizes,
+    scores: np.ndarray,
+    batch: int,
 ) -> Boost:
     """Set up a run of `batch` rounds at a time in the memory of `arrays`, which is NumPy or CuPy."""
     n_rows, n_trees = table.codes.n_rows, batch * problem.n_outputs
@@ -60,22 +74,22 @@ def make_boost(
         compiled(_normalise)(scores, normalisers)
 
     def uploaded(record: Any) -> Any:
-        return record._make(arrays.asarray(field) if isinstance(field, np.ndarray) else field for field in record)
+        return record._make(upload(field) if isinstance(field, np.ndarray) else field for field in record)
 
     def for_lanes(size: int, dtype: type = np.int64) -> Any:
         return arrays.zeros(sizes.n_lanes * size, dtype)  # on the host, pages that stay unused cost nothing
 
     return Boost(
         codes=table.codes,
-        n_bins=arrays.asarray(table.n_bins),
+        n_bins=upload(table.n_bins),
         n_varying=len(table.varying),
-        varying=arrays.asarray(table.varying),
+        varying=upload(table.varying),
         problem=uploaded(problem),
         shape=uploaded(shape),
         sizes=sizes,
         clock=arrays.zeros(3, np.int64),
-        scores=arrays.asarray(scores),
-        normalisers=arrays.asarray(normalisers),
+        scores=upload(scores),
+        normalisers=upload(normalisers),
         given=arrays.zeros((2, problem.n_outputs, n_rows * (problem.loss == GIVEN)), np.float64),
         states=arrays.zeros((n_trees, STATE_WORDS), np.int64),
         nodes=arrays.zeros((n_trees, sizes.capacity, NODE_WORDS), np.int64),

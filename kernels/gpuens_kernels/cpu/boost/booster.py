@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, rounds_that_fit, slot_bytes
 from gpuens_kernels.boosting import Problem, Rounds, Shape
-from gpuens_kernels.cpu.boost.rounds import DONE, START, serve
+from gpuens_kernels.cpu.boost.bundles import make_bundles
+from gpuens_kernels.cpu.boost.rounds import START, serve
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS
 from gpuens_kernels.cpu.boost.shards import SPAN_WORDS, Team
 from gpuens_kernels.cpu.boost.team import LINE, TURN
@@ -25,19 +26,21 @@ _SLACK = 64  # ids that are read ahead
 
 class CpuBooster:
     def __init__(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, n_threads: int) -> None:
-        sizes, n_rows = plain_sizes(table, problem, shape), table.codes.n_rows
+        bundles, n_rows = make_bundles(table, n_threads), table.codes.n_rows
+        sizes = plain_sizes(table, problem, shape)._replace(width=max(bundles.size, 1))
         held = min(most_splits(shape, n_rows), n_rows // _HELD_ROWS, _HELD_BYTES // slot_bytes(sizes))
         digit_bits = sizes.digit_bits * (2 if sizes.capacity <= _SMALL_TREE else 1)
         sizes = sizes._replace(n_slots=2 + held, held_rows=_HELD_ROWS, digit_bits=digit_bits)
         self._round_cells = max(n_rows, _FEWEST_ROWS) * sizes.width * problem.n_outputs
         self.batch = min(rounds_that_fit(problem, sizes), _BATCH_CELLS // self._round_cells + 1)
-        self._job = make_boost(np, table, problem, shape, sizes, scores, self.batch)
+        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, scores, self.batch)
         self.scores = self._job.scores
         self._team = Team(
             size=n_threads,
             n_rounds=0,
             board=np.zeros((2 + n_threads) * LINE, np.int64),
             stop=np.zeros(1, np.uint8),
+            bundles=bundles,
             by_column=table.by_column,
             ids=np.zeros(2 * n_rows + _SLACK, np.uint32),
             spans=np.empty(n_threads * sizes.capacity * SPAN_WORDS, np.int32),
@@ -46,7 +49,6 @@ class CpuBooster:
             scratch=np.empty(n_threads * SCRATCH_WORDS, np.int64),
         )
         if not compiled(serve).signatures:  # compile on this thread, where Ctrl-C arrives
-            self._team.board[TURN] = DONE
             compiled(serve)(self._job, self._team._replace(stop=np.ones(1, np.uint8)), 0)
 
     def give(self, gradients: Any, hessians: Any) -> None:

@@ -4,7 +4,7 @@ from numba import int64
 
 from gpuens_kernels.boosting import LOGISTIC, SOFTMAX, SQUARED
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import I64s
+from gpuens_kernels.pointers import F64s, I64s
 from gpuens_kernels.rules.boost.leaves import classic_terms
 from gpuens_kernels.rules.boost.passes import derive, fix, measure
 from gpuens_kernels.rules.boost.quantiles import group_at, pick_digit, tally_for
@@ -28,7 +28,11 @@ from gpuens_kernels.rules.boost.tree import (
     Boost,
     Tree,
 )
+from gpuens_kernels.rules.exp import exp
+from gpuens_kernels.rules.log import log
 from gpuens_kernels.rules.memory import atomic_add, atomic_max, offset
+
+_BLOCK = 1024
 
 
 @inline
@@ -81,6 +85,23 @@ def sum_leaves(job: Boost, tree: Tree, sums: I64s, begin: int, end: int) -> None
             divisor, square = classic_terms(job, tree, scales, job.leaves[row], row)
             sums[job.leaves[row] * LEAF_WORDS + LEAF_DIVISOR] += divisor
             sums[job.leaves[row] * LEAF_WORDS + LEAF_SQUARES] += square
+
+
+@inline
+def normalise_rows(job: Boost, totals: F64s, begin: int, end: int) -> None:
+    """Take the steps of `normaliser` for a block of rows at a time, so that they run on vectors."""
+    for first in range(begin, end, _BLOCK):
+        size, highest = min(end - first, _BLOCK), offset(job.normalisers, first)
+        for row in range(size):
+            highest[row], totals[row] = job.scores[first + row], 0.0
+        for output in range(job.problem.n_outputs):
+            for row in range(size):
+                highest[row] = max(highest[row], job.scores[output * job.codes.n_rows + first + row])
+        for output in range(job.problem.n_outputs):
+            for row in range(size):
+                totals[row] += exp(job.scores[output * job.codes.n_rows + first + row] - highest[row])
+        for row in range(size):
+            highest[row] += log(totals[row])
 
 
 @inline

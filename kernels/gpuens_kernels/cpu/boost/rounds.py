@@ -3,13 +3,13 @@
 from gpuens_kernels.boosting import HUBER, SOFTMAX
 from gpuens_kernels.cpu.boost import passes
 from gpuens_kernels.cpu.boost.histograms import build, is_shared_by_rows
-from gpuens_kernels.cpu.boost.search import search
+from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS, search
 from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, partition, rows_of, shard_rows
 from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, claim, finish, next_turn
 from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.jit import inline
 from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune
-from gpuens_kernels.rules.boost.passes import add_leaves, normalise
+from gpuens_kernels.rules.boost.passes import add_leaves
 from gpuens_kernels.rules.boost.tree import (
     CHILD,
     LEAF_WORDS,
@@ -23,6 +23,7 @@ from gpuens_kernels.rules.boost.tree import (
     Tree,
     entry_at,
     node_at,
+    reals,
     tick,
     tree_at,
 )
@@ -68,7 +69,7 @@ def _work(job: Boost, team: Team, tree: Tree, phase: int, task: int) -> None:
     elif phase == ADD:
         add_leaves(job, tree, begin, end, 1)
     elif phase == NORMALISE:
-        normalise(job, begin, end, 1)
+        passes.normalise_rows(job, reals(offset(team.scratch, task * SCRATCH_WORDS)), begin, end)
     elif phase != START:
         passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
 

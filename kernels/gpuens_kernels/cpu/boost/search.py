@@ -1,12 +1,15 @@
-"""Find the best cut of each of a member's columns, in both children of a node."""
+"""Find the best cut of each of a member's bundled columns, in both children of a node."""
 
-from gpuens_kernels.cpu.boost.histograms import add_cells, member_columns
+from numba import int64
+
+from gpuens_kernels.cpu.boost.histograms import combine
 from gpuens_kernels.cpu.boost.shards import Team
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import bits_float, float_bits
 from gpuens_kernels.rules.boost.cuts import (
     NOT_ALLOWED,
+    Bins,
     Scoring,
     Sums,
     cut_score,
@@ -21,6 +24,7 @@ from gpuens_kernels.rules.boost.cuts import (
 from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of
 from gpuens_kernels.rules.boost.splits import may_split
 from gpuens_kernels.rules.boost.tree import (
+    CELLS,
     CUT_PLACE,
     LARGE_SLOT,
     SMALL_SLOT,
@@ -35,65 +39,107 @@ from gpuens_kernels.rules.boost.waves import child_of, slot_of
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset
 
-SCRATCH_WORDS = 4 * 256  # running sums of up to three planes, and scores
+#: A member's scratch: up to three planes of running sums, their scores, a joined column's cells, and their totals.
+_SCORES, _UNBUNDLED, _TOTALS = 3 * CELLS, 4 * CELLS, 7 * CELLS
+SCRATCH_WORDS = 8 * CELLS
 
 
 @inline
 def _score_all(
-    scoring: Scoring, plain: bool, packed: bool, counted: bool, node: Sums, before: Sums, running: I64s, n_bins: int
+    scoring: Scoring, plain: bool, packed: bool, counted: bool, node: Sums, before: Sums, running: Bins
 ) -> int:
     """Write every cut's score, and return the highest. As bits, they can be compared by vectors."""
     best = -1
-    for bin_ in range(n_bins):
-        left = plus(before, read_sums(packed, counted, running, 256, bin_))
-        bits = float_bits(cut_score(scoring, plain, node, left))
-        running[3 * 256 + bin_], best = bits, max(best, bits)
+    for bin_ in range(running.count):
+        bits = float_bits(cut_score(scoring, plain, node, plus(before, read_sums(packed, counted, running, bin_))))
+        running.cells[_SCORES + bin_], best = bits, max(best, bits)
     return best
 
 
 @inline
-def _search_column(
-    job: Boost, form: Form, scoring: Scoring, cells: I64s, n_bins: int, running: I64s, cut: I64s
-) -> None:
+def _search_column(form: Form, scoring: Scoring, bins: Bins, scratch: I64s, cut: I64s) -> None:
+    running, missing = Bins(scratch, int64(CELLS), bins.count), read_cell(form, bins, MISSING)
     for plane in range(planes_of(form)):
-        total, own = 0, offset(cells, plane * plane_size(job))
-        for bin_ in range(n_bins):
+        total, own = 0, offset(bins.cells, plane * bins.plane)
+        for bin_ in range(bins.count):
             total += own[bin_]
-            running[256 * plane + bin_] = total
-    missing = read_cell(form, cells, plane_size(job), MISSING)
-    node = plus(missing, read_cell(form, running, 256, n_bins - 1))
+            scratch[CELLS * plane + bin_] = total
+    node = plus(missing, read_cell(form, running, bins.count - 1))
     best, best_bin, left = -1, 0, node
     for turn in range(1 + (missing.h > 0)):
         before = Sums(turn * missing.g, turn * missing.h, turn * missing.n)
         if scoring.plain and form.packed and not form.counted:
-            bits = _score_all(scoring, True, True, False, node, before, running, n_bins)
+            bits = _score_all(scoring, True, True, False, node, before, running)
         else:
-            bits = _score_all(scoring, scoring.plain, form.packed, form.counted, node, before, running, n_bins)
+            bits = _score_all(scoring, scoring.plain, form.packed, form.counted, node, before, running)
         if bits > best:
-            first = n_bins
-            for bin_ in range(n_bins):
-                first = min(first, bin_ if running[3 * 256 + bin_] == bits else n_bins)
-            best, best_bin, left = bits, first + 256 * turn, plus(before, read_cell(form, running, 256, first))
-    write_cut(cut, scoring, bits_float(best) if best >= 0 else NOT_ALLOWED, best_bin, node, left)
+            first = bins.count
+            for bin_ in range(bins.count):
+                first = min(first, bin_ if scratch[_SCORES + bin_] == bits else bins.count)
+            best, best_bin, left = bits, first + 256 * turn, plus(before, read_cell(form, running, first))
+    write_cut(cut, scoring, form, bins, bits_float(best) if best >= 0 else NOT_ALLOWED, best_bin, node, left)
+
+
+@inline
+def _unbundle(team: Team, form: Form, joined: Bins, part: int, n_bins: int, scratch: I64s) -> bool:
+    """Write a joined column's cells, from its bundle's and their totals. Tell whether any row has an unusual bin."""
+    bundles, seen = team.bundles, 0
+    for plane in range(planes_of(form)):
+        cells, source, rest = offset(scratch, _UNBUNDLED + plane * CELLS), offset(joined.cells, plane * joined.plane), 0
+        cells[MISSING] = 0
+        for bin_ in range(n_bins):
+            cells[bin_] = 0
+        for other in range(bundles.first_others[part], bundles.first_others[part + 1]):
+            amount = source[bundles.others[2 * other]]
+            cells[bundles.others[2 * other + 1]] += amount
+            rest, seen = rest + amount, seen | amount
+        cells[bundles.usual_bins[part]] = scratch[_TOTALS + plane] - rest
+    return seen != 0
+
+
+@inline
+def _add_up(form: Form, bins: Bins, totals: I64s) -> None:
+    for plane in range(planes_of(form)):
+        total = 0
+        for cell in range(plane * bins.plane, plane * bins.plane + bins.count):
+            total += bins.cells[cell]
+        totals[plane] = total
 
 
 @inline
 def search(job: Boost, team: Team, tree: Tree, entry: I64s, member: int) -> None:
-    (first, end), form, units = member_columns(job, team, member), form_of(job, tree), units_of(job, tree)
-    for position in range(job.n_varying):
-        column = job.varying[position]
-        if column < first or column >= end:
-            continue
+    bundles, scratch = team.bundles, offset(team.scratch, member * SCRATCH_WORDS)
+    form, units = form_of(job, tree), units_of(job, tree)
+    for bundle in range(bundles.first_owned[member], bundles.first_owned[member + 1]):
         if entry[SUBTRACTS]:
-            add_cells(
-                job, form, slot_at(job, tree, entry[LARGE_SLOT]), slot_at(job, tree, entry[SMALL_SLOT]), column, -1
+            combine(
+                job,
+                team,
+                form,
+                slot_at(job, tree, entry[LARGE_SLOT]),
+                slot_at(job, tree, entry[SMALL_SLOT]),
+                bundle,
+                1,
+                -1,
             )
         for side in range(2):
-            node, cut = child_of(tree, entry, side), cut_at(job, tree, 0, side, position)
-            cut[CUT_PLACE] = drawn_place(job, tree, node, position) if may_split(job, node) else -1
-            if cut[CUT_PLACE] >= 0:
-                cells = offset(slot_at(job, tree, slot_of(tree, entry, side)), 256 * column)
-                running = offset(team.scratch, member * SCRATCH_WORDS)
-                _search_column(
-                    job, form, scoring_for(job, units, node, column), cells, job.n_bins[column], running, cut
+            node, cells = (
+                child_of(tree, entry, side),
+                offset(slot_at(job, tree, slot_of(tree, entry, side)), CELLS * bundle),
+            )
+            whole, is_joined = (
+                Bins(cells, plane_size(job), int64(bundles.n_codes[bundle])),
+                bundles.usual_bins[bundles.first_parts[bundle]] >= 0,
+            )
+            if is_joined:
+                _add_up(form, whole, offset(scratch, _TOTALS))
+            for part in range(bundles.first_parts[bundle], bundles.first_parts[bundle + 1] * may_split(job, node)):
+                position = int64(bundles.positions[part])
+                cut, column = cut_at(job, tree, 0, side, position), int64(job.varying[position])
+                bins = (
+                    Bins(offset(scratch, _UNBUNDLED), int64(CELLS), int64(job.n_bins[column])) if is_joined else whole
                 )
+                varies = not is_joined or _unbundle(team, form, whole, part, bins.count, scratch)
+                cut[CUT_PLACE] = drawn_place(job, tree, node, position) if varies else -1
+                if cut[CUT_PLACE] >= 0:
+                    _search_column(form, scoring_for(job, units, node, column), bins, scratch, cut)

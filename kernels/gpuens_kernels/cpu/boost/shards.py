@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from numba import int64
 
+from gpuens_kernels.cpu.boost.bundles import Bundles
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.boost.splits import find_leaf, goes_right
@@ -34,10 +35,11 @@ class Team(NamedTuple):
     n_rounds: int
     board: I64s
     stop: U8s
+    bundles: Bundles
     by_column: U8s  # [n_columns, n_rows]
     ids: U32s  # [2, n_rows]  a node's rows are in the half that its depth selects, rising or falling
     spans: I32s  # [size, capacity, SPAN_WORDS]
-    cells: I64s  # [size, 2, n_planes, width, 256]  histograms of one shard
+    cells: I64s  # [size, 2, n_planes, width, CELLS]  histograms of one shard
     sums: I64s  # [size, capacity, LEAF_WORDS]
     scratch: I64s  # [size, SCRATCH_WORDS]
 

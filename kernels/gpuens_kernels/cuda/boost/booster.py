@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, rounds_that_fit, slot_bytes
-from gpuens_kernels.boosting import HUBER, SOFTMAX, Problem, Rounds, Shape
+from gpuens_kernels.boosting import GIVEN, HUBER, SOFTMAX, Problem, Rounds, Shape
 from gpuens_kernels.cuda.boost import passes
 from gpuens_kernels.cuda.boost.histograms import build_wave
-from gpuens_kernels.cuda.boost.lanes import STAGED_WORDS
 from gpuens_kernels.cuda.boost.search import search_wave
 from gpuens_kernels.cuda.boost.waves import MOST_TILE_ROWS, Lists, partition_wave, plan_wave, start_trees
 from gpuens_kernels.cuda.device import WARP
@@ -17,12 +16,14 @@ from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import Kernel
 from gpuens_kernels.interface import Table
-from gpuens_kernels.rules.boost.tree import CUT_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
+from gpuens_kernels.rules.boost.tree import CUT_WORDS, LEAF_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
 
 Steps = list[Callable[[], None]]
 
 _BATCH_CELLS = 2**35  # rows × columns × trees: a second or less, after which Ctrl-C and the progress bar get a turn
 _MOST_ROUNDS = 64
+_LANES_BYTES = 2**32  # trees that take this much keep a GPU busy, and other fits may need the rest
+_STAGED_BYTES = 96 * 1024
 _FEWEST_TILE_ROWS = 1024
 _BLOCKS_PER_PROCESSOR = 8
 
@@ -41,9 +42,11 @@ def _choose_sizes(gpu: Gpu, limits: Limits, table: Table, problem: Problem, shap
     node_bytes = 8 * (8 + bool(sizes.digit_bits) * 2**sizes.digit_bits)
     lane_bytes = 28 * n_rows + sizes.n_slots * slot_bytes(sizes) + 16 * wave * sizes.width * CUT_WORDS
     lane_bytes += sizes.capacity * node_bytes
-    shared_bytes = 16 * n_rows + problem.n_outputs * (32 * n_rows + 8 * NODE_WORDS * sizes.capacity)
+    of_outputs = (24 if problem.loss == GIVEN else 8) * n_rows + 8 * NODE_WORDS * sizes.capacity
+    shared_bytes = (16 + table.codes.stride) * n_rows + problem.targets.nbytes + problem.n_outputs * of_outputs
     gpu.require(shared_bytes + lane_bytes, "boosting")
-    most = min(max((gpu.free_bytes() - shared_bytes) * 3 // 4 // lane_bytes, 1), limits.boosted_trees)
+    room = min((gpu.free_bytes() - shared_bytes) // 2, _LANES_BYTES)
+    most = min(max(room // lane_bytes, 1), limits.boosted_trees)
     return sizes._replace(n_lanes=next(n for n in range(most, 0, -1) if problem.n_outputs % n == 0))
 
 
@@ -54,7 +57,19 @@ class CudaBooster:
         sizes, n_rows = _choose_sizes(gpu, limits, table, problem, shape), table.codes.n_rows
         round_cells = n_rows * sizes.width * problem.n_outputs
         self.batch = min(rounds_that_fit(problem, sizes), _BATCH_CELLS // round_cells + 1, _MOST_ROUNDS)
-        self._gpu, self._job = gpu, make_boost(gpu.arrays, table, problem, shape, sizes, scores, self.batch)
+        self._gpu, self._job = (
+            gpu,
+            make_boost(
+                gpu.arrays,
+                lambda array: gpu.upload(array, array.dtype),
+                table,
+                problem,
+                shape,
+                sizes,
+                scores,
+                self.batch,
+            ),
+        )
         self.scores = self._job.scores
         whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
         self._is_bounded = whole_levels and shape.max_depth <= 16
@@ -68,10 +83,16 @@ class CudaBooster:
         blocks = n_lanes * max(min(-(-n_threads // kernel.threads), most), 1)
         return self._gpu.prepared(kernel, blocks, self._job, *args, shared=shared)
 
+    def _staging_step(self, kernel: Kernel, n_words: int, *args: Any) -> Callable[[], None]:
+        """Prepare a pass over the rows that adds to a table of this size."""
+        n_staged = min(n_words, min(_STAGED_BYTES, self._gpu.shared_bytes) // 8)
+        return self._step(kernel, self._job.codes.n_rows, n_staged, *args, shared=8 * n_staged)
+
     def _quantile_steps(self, of_leaves: bool) -> Steps:
         job, steps = self._job, []
+        n_words = (job.sizes.capacity if of_leaves else 1) * (2**job.sizes.digit_bits + 2)
         for shift in reversed(range(0, 64, job.sizes.digit_bits)):
-            steps.append(self._step(passes.tally_rows, job.codes.n_rows, of_leaves, shift, shared=8 * STAGED_WORDS))
+            steps.append(self._staging_step(passes.tally_rows, n_words, of_leaves, shift))
             steps.append(self._step(passes.pick_digits, job.sizes.capacity, of_leaves, shift))
         return steps
 
@@ -93,13 +114,13 @@ class CudaBooster:
         tile_rows = min(tile_rows, limits.slab_rows, MOST_TILE_ROWS)
         max_tiles = n_rows // tile_rows + job.sizes.wave
         ids, owners = arrays.empty(2 * n_lanes * n_rows, np.uint32), arrays.empty(n_lanes * max_tiles, np.int32)
-        lists = Lists(ids, tile_rows, max_tiles, owners)
+        lists = Lists(arrays.ascontiguousarray(job.codes.coarse.T), ids, tile_rows, max_tiles, owners)
         self._opening = self._quantile_steps(False) if loss == HUBER else []
         self._opening += [step(passes.derive_rows, n_rows), step(passes.fix_rows, n_rows), step(start_trees, 1, lists)]
         self._wave = self._wave_steps(lists)
         self._closing = [step(passes.close_trees, 1), step(passes.assign_rows, n_rows)]
         self._closing += self._quantile_steps(True) if job.sizes.digit_bits else []
-        self._closing += [step(passes.sum_leaves, n_rows, shared=8 * STAGED_WORDS)]
+        self._closing += [self._staging_step(passes.sum_leaves, job.sizes.capacity * LEAF_WORDS)]
         self._closing += [step(passes.finish_nodes, job.sizes.capacity), step(passes.update_rows, n_rows)]
         self._after_round = [step(passes.normalise_rows, n_rows)] if loss == SOFTMAX else []
         self._after_round += [step(passes.measure_rows, n_rows, adds) for adds in (False, True) if job.problem.classic]

@@ -8,9 +8,6 @@ from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.tree import Boost, Tree, tree_at
 from gpuens_kernels.rules.memory import atomic_add
 
-#: The first words of a table of sums, those of the top nodes, are gathered in shared memory.
-STAGED_WORDS = 5120
-
 
 @inline
 def own_tree(job: Boost) -> Tree:
@@ -38,8 +35,9 @@ def clear_staged(size: int) -> None:
 
 
 @inline
-def add_staged(table: I64s, word: int, amount: int) -> None:
-    if word < STAGED_WORDS:
+def add_staged(table: I64s, size: int, word: int, amount: int) -> None:
+    """Add to a table whose first `size` words are gathered in shared memory."""
+    if word < size:
         add_in_shared(shared_words(), word, amount)
     else:
         atomic_add(table, word, amount)

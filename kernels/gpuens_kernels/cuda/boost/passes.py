@@ -1,16 +1,17 @@
 """Kernels whose threads stride over all rows of each tree, or over its nodes. CPU counterpart: cpu/boost/passes.py."""
 
-from gpuens_kernels.cuda.boost.lanes import STAGED_WORDS, add_staged, clear_staged, flush_staged, own_threads, own_tree
+from gpuens_kernels.cuda.boost.lanes import add_staged, clear_staged, flush_staged, own_threads, own_tree
 from gpuens_kernels.cuda.device import block_size, grid_thread, grid_threads, lane, thread
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.warp import warp_max, warp_sum
 from gpuens_kernels.jit import inline
 from gpuens_kernels.rules.boost.leaves import classic_terms, clear_leaf, finish_node, prune, sums_at
-from gpuens_kernels.rules.boost.passes import add_leaves, derive, fix, measure, normalise
+from gpuens_kernels.rules.boost.passes import add_leaves, derive, fix, measure
 from gpuens_kernels.rules.boost.quantiles import group_at, group_words, pick_digit, tally_for
 from gpuens_kernels.rules.boost.rows import (
     current_sample,
     fixed_weight,
+    normaliser,
     scales_of,
 )
 from gpuens_kernels.rules.boost.splits import find_leaf
@@ -33,14 +34,14 @@ from gpuens_kernels.rules.boost.tree import (
     tick,
     tree_at,
 )
-from gpuens_kernels.rules.memory import atomic_add, atomic_max
+from gpuens_kernels.rules.memory import atomic_add, atomic_max, offset
 
 
 @inline
 def _raise_to(tree: Tree, word: int, value: int) -> None:
-    value = warp_max(value)
+    largest = warp_max(value)
     if lane() == 0:
-        atomic_max(tree.state, word, value)
+        atomic_max(tree.state, word, largest)
 
 
 @inline
@@ -83,15 +84,15 @@ def assign_rows(job: Boost) -> None:
         job.leaves[tree.lane * job.codes.n_rows + row], row = find_leaf(job, tree, row), row + step
 
 
-@kernel(threads=256)
-def tally_rows(job: Boost, of_leaves: bool, shift: int) -> None:
+@kernel(threads=512)
+def tally_rows(job: Boost, n_staged: int, of_leaves: bool, shift: int) -> None:
     tree, (row, step), sample = own_tree(job), own_threads(job), current_sample(job)
-    size = min((tree.state[N_NODES] if of_leaves else 1) * group_words(job), STAGED_WORDS)
+    size = min((tree.state[N_NODES] if of_leaves else 1) * group_words(job), n_staged)
     clear_staged(size)
     while row < job.codes.n_rows:
         word = tally_for(job, tree, sample, of_leaves, shift, row)
         if word >= 0:
-            add_staged(group_at(job, tree, 0), word, fixed_weight(job, row))
+            add_staged(group_at(job, tree, 0), size, word, fixed_weight(job, row))
         row += step
     flush_staged(group_at(job, tree, 0), size)
 
@@ -104,25 +105,25 @@ def pick_digits(job: Boost, of_leaves: bool, shift: int) -> None:
         group += step
 
 
-@kernel(threads=256)
-def sum_leaves(job: Boost) -> None:
+@kernel(threads=512)
+def sum_leaves(job: Boost, n_staged: int) -> None:
     tree, (row, step) = own_tree(job), own_threads(job)
     sums, scales, size = (
         sums_at(job, tree, 0),
         scales_of(job, tree),
-        min(tree.state[N_NODES] * LEAF_WORDS, STAGED_WORDS),
+        min(tree.state[N_NODES] * LEAF_WORDS, n_staged),
     )
     clear_staged(size)
     while row < job.codes.n_rows:
         leaf = job.leaves[tree.lane * job.codes.n_rows + row]
         if tree.pairs[2 * row + 1]:
-            add_staged(sums, leaf * LEAF_WORDS + LEAF_G, tree.pairs[2 * row])
-            add_staged(sums, leaf * LEAF_WORDS + LEAF_H, tree.pairs[2 * row + 1])
-            add_staged(sums, leaf * LEAF_WORDS + LEAF_ROWS, 1)
+            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_G, tree.pairs[2 * row])
+            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_H, tree.pairs[2 * row + 1])
+            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_ROWS, 1)
             if job.problem.classic:
                 divisor, square = classic_terms(job, tree, scales, leaf, row)
-                add_staged(sums, leaf * LEAF_WORDS + LEAF_DIVISOR, divisor)
-                add_staged(sums, leaf * LEAF_WORDS + LEAF_SQUARES, square)
+                add_staged(sums, size, leaf * LEAF_WORDS + LEAF_DIVISOR, divisor)
+                add_staged(sums, size, leaf * LEAF_WORDS + LEAF_SQUARES, square)
         row += step
     flush_staged(sums, size)
 
@@ -143,7 +144,10 @@ def update_rows(job: Boost) -> None:
 
 @kernel(threads=256)
 def normalise_rows(job: Boost) -> None:
-    normalise(job, grid_thread(), job.codes.n_rows, grid_threads())
+    row = grid_thread()
+    while row < job.codes.n_rows:
+        job.normalisers[row] = normaliser(offset(job.scores, row), job.codes.n_rows, job.problem.n_outputs)
+        row += grid_threads()
 
 
 @kernel(threads=256)

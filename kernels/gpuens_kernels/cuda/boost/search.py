@@ -1,5 +1,7 @@
 """Find each feature's best cut in a wave's children. CPU counterpart: cpu/boost/search.py."""
 
+from numba import int64
+
 from gpuens_kernels.cuda.boost.lanes import own_threads, own_tree
 from gpuens_kernels.cuda.device import WARP, lane
 from gpuens_kernels.cuda.signature import kernel
@@ -8,6 +10,7 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.cuts import (
     NOT_ALLOWED,
+    Bins,
     Scoring,
     Sums,
     cut_score,
@@ -21,6 +24,7 @@ from gpuens_kernels.rules.boost.cuts import (
 from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of
 from gpuens_kernels.rules.boost.splits import may_split
 from gpuens_kernels.rules.boost.tree import (
+    CELLS,
     CUT_PLACE,
     LARGE_SLOT,
     N_ENTRIES,
@@ -45,31 +49,31 @@ def _subtract(job: Boost, tree: Tree, form: Form, entry: I64s, column: int) -> N
     large, small = slot_at(job, tree, entry[LARGE_SLOT]), slot_at(job, tree, entry[SMALL_SLOT])
     for plane in range(planes_of(form)):
         for part in range(_RUN):
-            cell = plane * plane_size(job) + 256 * column + WARP * part + lane()
+            cell = plane * plane_size(job) + CELLS * column + WARP * part + lane()
             large[cell] -= small[cell]
     sync_warp()
 
 
 @inline
-def _search_column(job: Boost, form: Form, scoring: Scoring, cells: I64s, n_bins: int, cut: I64s) -> None:
+def _search_column(form: Form, scoring: Scoring, bins: Bins, cut: I64s) -> None:
     first, own = _RUN * lane(), Sums(0, 0, 0)
     for part in range(_RUN):
-        own = plus(own, read_cell(form, cells, plane_size(job), first + part))
+        own = plus(own, read_cell(form, bins, first + part))
     upto = Sums(running_sum(own.g), running_sum(own.h), running_sum(own.n))
     node = Sums(from_lane(upto.g, WARP - 1), from_lane(upto.h, WARP - 1), from_lane(upto.n, WARP - 1))
-    missing = read_cell(form, cells, plane_size(job), MISSING)
+    missing = read_cell(form, bins, MISSING)
     best, best_bin, best_left = NOT_ALLOWED, first, node
     for turn in range(1 + (missing.h > 0)):
         left = Sums(
             upto.g - own.g + turn * missing.g, upto.h - own.h + turn * missing.h, upto.n - own.n + turn * missing.n
         )
-        for bin_ in range(first, min(first + _RUN, n_bins)):
-            left = plus(left, read_cell(form, cells, plane_size(job), bin_))
+        for bin_ in range(first, min(first + _RUN, bins.count)):
+            left = plus(left, read_cell(form, bins, bin_))
             score = cut_score(scoring, scoring.plain, node, left)
             if score > best:
                 best, best_bin, best_left = score, bin_ + 256 * turn, left
     if best_bin == warp_min(best_bin if best == warp_max(best) else 512):
-        write_cut(cut, scoring, best, best_bin, node, best_left)
+        write_cut(cut, scoring, form, bins, best, best_bin, node, best_left)
 
 
 @kernel(threads=128)
@@ -88,6 +92,7 @@ def search_wave(job: Boost) -> None:
             if lane() == 0:
                 cut[CUT_PLACE] = place
             if place >= 0:
-                cells = offset(slot_at(job, tree, slot_of(tree, entry, side)), 256 * column)
-                _search_column(job, form, scoring_for(job, units, node, column), cells, job.n_bins[column], cut)
+                cells = offset(slot_at(job, tree, slot_of(tree, entry, side)), CELLS * column)
+                bins = Bins(cells, plane_size(job), int64(job.n_bins[column]))
+                _search_column(form, scoring_for(job, units, node, column), bins, cut)
         item += step

@@ -9,12 +9,13 @@ from gpuens_kernels.cuda.device import WARP, block_size, lane, thread, warp
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, warp_sum
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import I32s, I64s, U32s
+from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.bits import count_ones
 from gpuens_kernels.rules.boost.rows import form_of, planes_of
 from gpuens_kernels.rules.boost.splits import goes_right
 from gpuens_kernels.rules.boost.tree import (
     BEGIN,
+    CELLS,
     COLUMN,
     CUT,
     DEPTH,
@@ -43,6 +44,7 @@ MOST_TILE_ROWS = 64 * 256
 class Lists(NamedTuple):
     """Each node's rows, and the wave's *tiles*: the runs of them that one block takes."""
 
+    by_column: U8s  # [stride, n_rows]  the bins again: one column fits the cache
     ids: U32s  # [n_lanes, 2, n_rows]  a node's rows are in the half that its depth selects, in any order
     tile_rows: int
     max_tiles: int
@@ -109,7 +111,7 @@ def _clear_slots(job: Boost, tree: Tree) -> None:
         if is_searched(entry) and not (child & 1 and entry[SUBTRACTS]):
             cells = slot_at(job, tree, entry[LARGE_SLOT if child & 1 else SMALL_SLOT])
             for part in range(256 // WARP):
-                cells[256 * column + WARP * part + lane()] = 0
+                cells[CELLS * column + WARP * part + lane()] = 0
         item += step
 
 
@@ -123,13 +125,17 @@ def _partition_run(job: Boost, lists: Lists, tree: Tree, entry: I64s, begin: int
     """A warp reserves room for its rows at both ends of their node, and moves them there."""
     node, n_steps = node_at(tree, entry[NODE]), (end - begin + WARP - 1) >> 5
     source, target = ids_of(job, lists, tree, node[DEPTH]), ids_of(job, lists, tree, node[DEPTH] + 1)
-    bins, cut, turn, sides, n_right = offset(job.codes.coarse, node[COLUMN]), node[CUT], node[TURN], 0, 0
+    bins, cut, turn, sides, n_right = (
+        offset(lists.by_column, node[COLUMN] * job.codes.n_rows),
+        node[CUT],
+        node[TURN],
+        0,
+        0,
+    )
     for step in range(n_steps):
         if begin + WARP * step + lane() < end:
             row = _row_at(source, entry, begin + WARP * step + lane())
-            is_right = (
-                goes_right(bins[row * job.codes.stride], cut, turn) if entry[NODE] else tree.pairs[2 * row + 1] == 0
-            )
+            is_right = goes_right(bins[row], cut, turn) if entry[NODE] else tree.pairs[2 * row + 1] == 0
             sides, n_right = sides | int64(is_right) << step, n_right + is_right
     n_right = warp_sum(n_right)
     left = node[BEGIN] + reserve(child_of(tree, entry, 0), ROWS, end - begin - n_right)

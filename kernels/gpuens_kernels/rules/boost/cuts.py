@@ -9,15 +9,14 @@ from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import clamp, power_of_two, select
 from gpuens_kernels.rules.boost.rows import Form, scales_of
 from gpuens_kernels.rules.boost.tree import (
-    ALL_G,
-    ALL_H,
     COLUMN,
-    CUT_BIN,
     CUT_GAIN,
+    CUT_LEFT,
+    CUT_RIGHT,
+    CUT_STEPS,
+    CUT_TURN,
     DEPTH,
     KEY,
-    LEFT_G,
-    LEFT_H,
     LOWER,
     PARENT,
     ROOT,
@@ -30,6 +29,7 @@ from gpuens_kernels.rules.boost.tree import (
     node_at,
     reals,
 )
+from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.random import derive, shuffled
 
 NOT_ALLOWED = -1.0
@@ -40,6 +40,14 @@ class Sums(NamedTuple):
     g: int
     h: int
     n: int  # rows, if they are counted
+
+
+class Bins(NamedTuple):
+    """One column's histogram."""
+
+    cells: I64s
+    plane: int  # from one word of a cell to the next
+    count: int
 
 
 class Units(NamedTuple):
@@ -68,17 +76,16 @@ def units_of(job: Boost, tree: Tree) -> Units:
 
 
 @inline
-def read_sums(packed: bool, counted: bool, cells: I64s, plane: int, at: int) -> Sums:
-    """Read a cell whose words lie `plane` apart."""
-    count = cells[at + (2 - packed) * plane] if counted else 0
+def read_sums(packed: bool, counted: bool, bins: Bins, at: int) -> Sums:
+    cells, count = bins.cells, bins.cells[at + (2 - packed) * bins.plane] if counted else 0
     if packed:
         return Sums(int64(int32(cells[at] >> 32)), int64(int32(cells[at])), count)
-    return Sums(cells[at], cells[at + plane], count)
+    return Sums(cells[at], cells[at + bins.plane], count)
 
 
 @inline
-def read_cell(form: Form, cells: I64s, plane: int, at: int) -> Sums:
-    return read_sums(form.packed, form.counted, cells, plane, at)
+def read_cell(form: Form, bins: Bins, at: int) -> Sums:
+    return read_sums(form.packed, form.counted, bins, at)
 
 
 @inline
@@ -135,14 +142,24 @@ def cut_score(scoring: Scoring, plain: bool, node: Sums, left: Sums) -> float:
 
 
 @inline
-def write_cut(cut: I64s, scoring: Scoring, score: float, turned_bin: int, node: Sums, left: Sums) -> None:
-    """Record a feature's best cut, whose gain is XGBoost's. Ties go to missing values right, then the lowest bin."""
+def write_cut(
+    cut: I64s, scoring: Scoring, form: Form, bins: Bins, score: float, turned: int, node: Sums, left: Sums
+) -> None:
+    """Record a feature's best cut, bin + 256 × turn, whose gain is XGBoost's. Ties go to the lowest such number.
+
+    Missing values that the node lacks will follow its larger hessian.
+    """
     if scoring.plain and score >= 0.0:
-        score = (score - float(node.g) * float(node.g) * (scoring.l2 / (node.h + scoring.l2))) / (
-            node.h + 2.0 * scoring.l2
-        )
-    reals(cut)[CUT_GAIN] = score
-    cut[CUT_BIN], cut[LEFT_G], cut[LEFT_H], cut[ALL_G], cut[ALL_H] = turned_bin, left.g, left.h, node.g, node.h
+        penalty = float(node.g) * float(node.g) * (scoring.l2 / (node.h + scoring.l2))
+        score = (score - penalty) / (node.h + 2.0 * scoring.l2)
+    reals(cut)[CUT_GAIN], first_right = score, (turned & 255) + 1
+    if score >= 0.0:
+        while first_right < bins.count and read_cell(form, bins, first_right).h == 0:
+            first_right += 1
+        cut[CUT_LEFT], cut[CUT_RIGHT] = turned & 255, first_right
+        cut[CUT_TURN] = turned >> 8 if read_cell(form, bins, MISSING).h else int64(2 * left.h > node.h)
+        low = step_for(scoring, float(left.g), float(left.h))
+        reals(cut)[CUT_STEPS] = low + step_for(scoring, float(node.g - left.g), float(node.h - left.h))
 
 
 @inline

@@ -9,13 +9,11 @@ from gpuens_kernels.rules.boost.rows import (
     fixed_loss,
     fixed_weight,
     is_sampled,
-    normaliser,
     parameter_of,
     row_loss,
     scales_of,
 )
 from gpuens_kernels.rules.boost.tree import VALUE, Boost, Tree, node_at, reals
-from gpuens_kernels.rules.memory import offset
 
 
 @inline
@@ -44,13 +42,6 @@ def fix(job: Boost, tree: Tree, row: int, end: int, step: int) -> tuple[int, int
 def add_leaves(job: Boost, tree: Tree, row: int, end: int, step: int) -> None:
     while row < end:
         tree.scores[row] += reals(node_at(tree, job.leaves[tree.lane * job.codes.n_rows + row]))[VALUE]
-        row += step
-
-
-@inline
-def normalise(job: Boost, row: int, end: int, step: int) -> None:
-    while row < end:
-        job.normalisers[row] = normaliser(offset(job.scores, row), job.codes.n_rows, job.problem.n_outputs)
         row += step
 
 

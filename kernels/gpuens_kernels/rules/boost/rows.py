@@ -179,9 +179,8 @@ def packed_word(form: Form, g: int, h: int) -> int:
 
 @inline
 def row_word(form: Form, pairs: I64s, plane: int, row: int) -> int:
-    if plane >= 2 - form.packed:
-        return 1
-    return packed_word(form, pairs[2 * row], pairs[2 * row + 1]) if form.packed else pairs[2 * row + plane]
+    g, h = pairs[2 * row], pairs[2 * row + 1]
+    return select(plane < 2 - form.packed, select(form.packed, packed_word(form, g, h), select(plane == 0, g, h)), 1)
 
 
 @inline

@@ -2,24 +2,22 @@
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Units, read_cell, scoring_for, step_for
-from gpuens_kernels.rules.boost.rows import form_of
+from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Units
 from gpuens_kernels.rules.boost.tree import (
-    ALL_G,
-    ALL_H,
     CHILD,
     COLUMN,
     CUT,
-    CUT_BIN,
     CUT_GAIN,
+    CUT_LEFT,
     CUT_PLACE,
+    CUT_RIGHT,
+    CUT_STEPS,
+    CUT_TURN,
     CUT_WORDS,
     DEPTH,
     GAIN,
     IDLE,
     KEPT,
-    LEFT_G,
-    LEFT_H,
     MIDDLE,
     ROOT,
     ROWS,
@@ -28,7 +26,6 @@ from gpuens_kernels.rules.boost.tree import (
     Boost,
     Tree,
     node_at,
-    plane_size,
     reals,
 )
 from gpuens_kernels.rules.buckets import Split, threshold_of
@@ -62,11 +59,9 @@ def _best_position(job: Boost, cuts: I64s) -> int:
 
 
 @inline
-def _place_threshold(job: Boost, tree: Tree, node: I64s, cells: I64s, last_left: int) -> None:
+def _place_threshold(job: Boost, node: I64s, last_left: int, first_right: int) -> None:
     """Cut midway between the node's rows, as nearly as a threshold between two bins can."""
-    codes, column, form, first_right = job.codes, node[COLUMN], form_of(job, tree), last_left + 1
-    while first_right < job.n_bins[column] and read_cell(form, cells, plane_size(job), first_right).h == 0:
-        first_right += 1
+    codes, column = job.codes, node[COLUMN]
     knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
     point = 0.5 * knots[(last_left + 1) << codes.knot_bits] + 0.5 * knots[1 + (first_right << codes.knot_bits)]
     if first_right >= job.n_bins[column]:
@@ -78,26 +73,20 @@ def _place_threshold(job: Boost, tree: Tree, node: I64s, cells: I64s, last_left:
 
 
 @inline
-def choose_split(job: Boost, tree: Tree, units: Units, node: I64s, cuts: I64s, cells: I64s) -> bool:
+def choose_split(job: Boost, units: Units, node: I64s, cuts: I64s) -> bool:
     """Record a node's best split, and tell whether it is worth making."""
     position = _best_position(job, cuts)
     if position < 0:
         return False
-    cut, column = offset(cuts, position * CUT_WORDS), job.varying[position]
-    gain, cells = reals(cut)[CUT_GAIN], offset(cells, 256 * column)
+    cut = offset(cuts, position * CUT_WORDS)
+    gain = reals(cut)[CUT_GAIN]
     if gain < in_gain_units(job, units, job.shape.min_gain):
         return False
     if gain == 0.0 and (not job.problem.classic or node[IDLE] == _MOST_IDLE):
         return False
-    right_g, right_h = cut[ALL_G] - cut[LEFT_G], cut[ALL_H] - cut[LEFT_H]
-    has_missing = read_cell(form_of(job, tree), cells, plane_size(job), MISSING).h > 0
-    node[COLUMN], node[TURN] = column, cut[CUT_BIN] >> 8 if has_missing else int(cut[LEFT_H] > right_h)
-    _place_threshold(job, tree, node, cells, cut[CUT_BIN] & 255)
-    scoring = scoring_for(job, units, node, column)
-    steps = step_for(scoring, float(cut[LEFT_G]), float(cut[LEFT_H])) + step_for(
-        scoring, float(right_g), float(right_h)
-    )
-    reals(node)[GAIN], reals(node)[MIDDLE] = gain, 0.5 * steps * (units.h / units.g)
+    node[COLUMN], node[TURN] = job.varying[position], cut[CUT_TURN]
+    _place_threshold(job, node, cut[CUT_LEFT], cut[CUT_RIGHT])
+    reals(node)[GAIN], reals(node)[MIDDLE] = gain, 0.5 * reals(cut)[CUT_STEPS] * (units.h / units.g)
     return True
 
 

@@ -42,12 +42,15 @@ ROOT, UNSAMPLED = 1, 2
 #: An entry: its node; the slots of its smaller and larger child; whether the latter holds the node's own histogram.
 NODE, SMALL_SLOT, LARGE_SLOT, SUBTRACTS, FIRST_TILE = range(5)
 ENTRY_WORDS = 5
-#: One feature's best cut: the gain (f), bin + 256 × turn, the feature's place in the node's draw, and four sums.
-CUT_GAIN, CUT_BIN, CUT_PLACE, LEFT_G, LEFT_H, ALL_G, ALL_H = range(7)
+#: One feature's best cut: the gain (f), the feature's place in the node's draw, or −1; the last bin on the left;
+#: the first occupied one on the right; whether missing values go left; and the sum of both sides' steps (f).
+CUT_GAIN, CUT_PLACE, CUT_LEFT, CUT_RIGHT, CUT_TURN, CUT_STEPS = range(6)
 CUT_WORDS = 8
 #: A leaf's sums. The last two are for classic boosting.
 LEAF_G, LEAF_H, LEAF_ROWS, LEAF_DIVISOR, LEAF_SQUARES = range(5)
 LEAF_WORDS = 5
+#: From one column's cells to the next. At 256, the first bins of all columns would compete for one set of a CPU's cache.
+CELLS = 264
 
 
 class Sizes(NamedTuple):
@@ -56,8 +59,7 @@ class Sizes(NamedTuple):
     wave: Int32  # the most entries
     n_slots: Int32  # beyond two for each entry, these are held for nodes that wait
     held_rows: int  # a smaller node holds no slot
-    n_columns: Int32
-    width: Int32  # that, rounded up to a multiple of 4
+    width: Int32  # columns or bundles in a histogram; on a GPU, a multiple of 4
     n_planes: Int32  # the most that a histogram needs
     digit_bits: Int32  # of a quantile, found in one pass; 0 if the loss needs none
 
@@ -80,7 +82,7 @@ class Boost(NamedTuple):
     nodes: I64s  # [batch, n_outputs, capacity, NODE_WORDS]
     pairs: I64s  # [n_rows, 2]  weighted gradient and hessian, as floats and then fixed. 0, 0 if not sampled.
     leaves: I32s  # [n_rows]
-    cells: I64s  # [n_slots, n_planes, width, 256]
+    cells: I64s  # [n_slots, n_planes, width, CELLS]
     entries: I64s  # [wave, ENTRY_WORDS]
     cuts: I64s  # [wave, 2, n_varying, CUT_WORDS]
     queues: I32s  # [2 × capacity + n_slots]  pending nodes, ordered nodes and free slots
@@ -127,7 +129,7 @@ def cut_at(job: Boost, tree: Tree, entry: int, side: int, position: int) -> I64s
 
 @inline
 def plane_size(job: Boost) -> int:
-    return 256 * job.sizes.width
+    return CELLS * job.sizes.width
 
 
 @inline

@@ -53,7 +53,6 @@ from gpuens_kernels.rules.boost.tree import (
     entry_at,
     node_at,
     reals,
-    slot_at,
 )
 from gpuens_kernels.rules.memory import atomic_add, offset
 from gpuens_kernels.rules.random import child_key, root_key
@@ -154,8 +153,7 @@ def settle(job: Boost, tree: Tree, index: int, side: int) -> None:
         return
     parent, node, slot = node_at(tree, entry[NODE]), child_of(tree, entry, side), slot_of(tree, entry, side)
     node[BEGIN] = begin_of(tree, entry, side)
-    cuts, cells = cut_at(job, tree, index, side, 0), slot_at(job, tree, slot)
-    if may_split(job, node) and choose_split(job, tree, units_of(job, tree), node, cuts, cells):
+    if may_split(job, node) and choose_split(job, units_of(job, tree), node, cut_at(job, tree, index, side, 0)):
         node[RANK] = node[GAIN] if job.shape.by_gain else (node[GAIN] >> 31) - (node[DEPTH] << 32)
         node[PROMISE] = min(node[RANK], parent[PROMISE])
         _queue(job, tree, _PENDING)[atomic_add(state, N_PENDING, 1)] = parent[CHILD] + side

@@ -1,0 +1,101 @@
+"""Join columns of few values into one byte, so that a row takes fewer additions. The model is the same.
+
+A *bundle* is one column as it is, or several whose combinations number at most 255. Histograms have a part for each
+bundle, and a joined column's own is worked out from that when it is searched.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.interface import Table
+from gpuens_kernels.pointers import I32s, U8s
+from gpuens_kernels.rules.codes import N_BINS
+
+_FEW_BINS = 64
+_FEWEST_ROWS = 4096  # with fewer, the cells cost more than the rows
+_TRIED = 3  # recent bundles that a column may join
+_BUNDLE_COST, _COLUMN_COST = 150, 40  # in cells
+
+
+class Bundles(NamedTuple):
+    size: int
+    stride: int
+    codes: U8s  # [n_rows, stride]
+    n_codes: I32s  # [size]
+    first_parts: I32s  # [size + 1]  a *part* is one varying column of a bundle
+    positions: I32s  # [parts]  in `Table.varying`
+    usual_bins: I32s  # [parts]  the bin that most codes stand for; −1 if the bundle is the column itself
+    first_others: I32s  # [parts + 1]
+    others: U8s  # [any, 2]  each of the other codes, and its bin
+    first_owned: I32s  # [team size + 1]  the bundles that each member searches
+
+
+class _Bundle(NamedTuple):
+    codes: np.ndarray  # [n_rows]
+    positions: list[int]
+    bins: np.ndarray  # [n_codes, parts]
+
+
+def _join(first: np.ndarray, second: np.ndarray, joined: np.ndarray, pairs: np.ndarray, numbers: np.ndarray) -> int:
+    """Number the pairs of two columns as they appear. Return how many there are, or 0 if they are too many."""
+    count = 0
+    for row in range(len(first)):
+        pair = np.uint16(np.int64(first[row]) << 8 | second[row])
+        if numbers[pair] == 0:
+            if count == N_BINS:
+                return 0
+            pairs[count], count = pair, count + 1
+            numbers[pair] = count
+        joined[row] = numbers[pair] - 1
+    return count
+
+
+def _group(table: Table, by_column: np.ndarray) -> list[_Bundle]:
+    bundles: list[_Bundle] = []
+    open_ones: list[int] = []
+    for position, column in enumerate(table.varying.tolist()):
+        own, is_small = by_column[column], table.n_bins[column] <= _FEW_BINS and table.codes.n_rows >= _FEWEST_ROWS
+        for index in open_ones[: -_TRIED - 1 : -1] if is_small else ():
+            earlier, joined, pairs = bundles[index], np.empty_like(own), np.empty(N_BINS, np.uint16)
+            if count := compiled(_join)(earlier.codes, own, joined, pairs, np.zeros(2**16, np.uint8)):
+                bins = np.column_stack([earlier.bins[pairs[:count] >> 8], pairs[:count] & 255])
+                bundles[index] = _Bundle(joined, [*earlier.positions, position], bins)
+                break
+        else:
+            open_ones += [len(bundles)] * bool(is_small)
+            bundles.append(_Bundle(own, [position], np.arange(256)[:, None]))
+    return bundles
+
+
+def make_bundles(table: Table, n_members: int) -> Bundles:
+    assert table.by_column is not None
+    bundles, codes = _group(table, table.by_column), table.codes.coarse
+    if len(bundles) < len(table.n_bins):
+        codes = np.empty((table.codes.n_rows, len(bundles)), np.uint8)
+        for index, bundle in enumerate(bundles):
+            codes[:, index] = bundle.codes
+    n_codes, usual_bins, others = [], [], [np.empty((0, 2), int)]
+    for _, positions, bins in bundles:
+        n_codes.append(len(bins) if positions[1:] else table.n_bins[table.varying[positions[0]]])
+        for own in bins.T:
+            usual_bins.append(np.bincount(own).argmax() if positions[1:] else -1)
+            unusual = np.flatnonzero((own != usual_bins[-1]) & bool(positions[1:]))
+            others.append(np.column_stack([unusual, own[unusual]]))
+    sizes = [len(bundle.positions) for bundle in bundles]
+    costs = np.cumsum(
+        [0, *(_BUNDLE_COST + cells + _COLUMN_COST * size for cells, size in zip(n_codes, sizes, strict=True))]
+    )
+    return Bundles(
+        size=len(bundles),
+        stride=codes.shape[1],
+        codes=codes,
+        n_codes=np.array(n_codes, np.int32),
+        first_parts=np.cumsum([0, *sizes], dtype=np.int32),
+        positions=np.array([position for bundle in bundles for position in bundle.positions], np.int32),
+        usual_bins=np.array(usual_bins, np.int32),
+        first_others=np.cumsum(list(map(len, others)), dtype=np.int32),
+        others=np.concatenate(others).astype(np.uint8),
+        first_owned=np.abs(costs - np.linspace(0, costs[-1], n_members + 1)[:, None]).argmin(axis=1).astype(np.int32),
+    )
