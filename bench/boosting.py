@@ -24,14 +24,17 @@ POLICIES = {"depth 6": (6, 0), "63 leaves": (0, 63)}
 
 
 def second_order(n_classes: int, n_rounds: int, depth: int, leaves: int) -> dict[str, Any]:
-    """Return our booster and then its peers, with the same settings."""
+    """Return our booster and then its peers. Rates undo each one's own factor on softmax's hessian."""
     import lightgbm
     import xgboost
 
     task, threads = "Classifier" if n_classes else "Regressor", joblib.cpu_count()
     shared = {"n_estimators": n_rounds, "learning_rate": 0.1, "reg_lambda": 1, "min_child_weight": 1, "n_jobs": threads}
     shape = {"max_depth": depth, "max_leaves": leaves, "grow_policy": "lossguide" if leaves else "depthwise"}
-    light = partial(getattr(lightgbm, "LGBM" + task), **shared, max_depth=depth or -1, num_leaves=leaves or 2**depth)
+    own_rate = {"learning_rate": 0.05 * n_classes / (n_classes - 1) if n_classes > 2 else 0.1}
+    light = partial(
+        getattr(lightgbm, "LGBM" + task), **shared | own_rate, max_depth=depth or -1, num_leaves=leaves or 2**depth
+    )
     hist = getattr(sklearn.ensemble, "HistGradientBoosting" + task)
     return {
         "gpuens": getattr(gpuens, "BoostedTrees" + task)(**shared, **shape, device="cpu"),
@@ -39,6 +42,7 @@ def second_order(n_classes: int, n_rounds: int, depth: int, leaves: int) -> dict
         "LightGBM": light(min_child_samples=1, verbose=-1),
         "LightGBM, quantized": light(min_child_samples=1, verbose=-1, use_quantized_grad=True),
         "HistGradientBoosting": hist(
+            learning_rate=0.05 if n_classes > 2 else 0.1,
             max_iter=n_rounds,
             max_depth=depth or None,
             max_leaf_nodes=leaves or None,
@@ -99,9 +103,10 @@ def trees(options: argparse.Namespace) -> None:
             }
             fit, predict, loss = results.pop("gpuens")
             peer = min(results, key=results.__getitem__)
+            losses = f"{loss:.4g} | {results[peer][2]:.4g}"
             ratios = f"{results[peer][0] / fit:.1f} | {min(result[1] for result in results.values()) / predict:.1f}"
             print(
-                f"| {table} | {n_rounds} × {policy} | {fit:.2f} | {peer} | {ratios} | {loss:.4g} | {results[peer][2]:.4g} |",
+                f"| {table} | {n_rounds} × {policy} | {fit:.2f} | {peer} | {ratios} | {losses} |",
                 flush=True,
             )
 
@@ -123,9 +128,7 @@ def classic(options: argparse.Namespace) -> None:
 
 
 def threads(options: argparse.Namespace) -> None:
-    print(
-        "| Table | Two threads over one | Time with 8 threads, over 2 | Time beside 2 busy processes, over 2 alone |\n|---|--:|--:|--:|"
-    )
+    print("| Table | Gain from a second thread | Cost of 8 threads | Cost of 2 busy processes |\n|---|--:|--:|--:|")
     for table, X, y, n_classes, n_test in tables(options):
         model = getattr(gpuens, estimator_name("BoostedTrees", n_classes))(
             n_estimators=int(np.clip(options.cells / X.size / 3, 10, 100))
@@ -142,7 +145,7 @@ def threads(options: argparse.Namespace) -> None:
 
 
 def accuracy(options: argparse.Namespace) -> None:
-    """Compare held-out loss at default parameters. AdaBoost's probabilities say little, so it is judged by its errors."""
+    """Compare held-out loss at default parameters. AdaBoost is judged by its errors, not its probabilities."""
     import xgboost
 
     peers = {

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path(__file__).parent.parent
-_SECONDS = 460
+_SECONDS = 570
 
 
 class Step(NamedTuple):
@@ -35,9 +35,11 @@ def plan(rehearsal: bool) -> list[Step]:
     sanitizer = [shutil.which("compute-sanitizer") or "compute-sanitizer", "--error-exitcode", "1", "--tool"]
     return [
         Step("Versions", own("versions"), 30),
-        Step("The GPU's models against the CPU's", own("check"), 90),
+        Step("The GPU's models against the CPU's", own("check"), 130),
         Step("Fits from a host array", own("fits"), 70),
         Step("Time in each kernel", own("kernels"), 30),
+        Step("Boosting against XGBoost", own("boosting"), 180),
+        Step("Time in each boosting kernel", own("boosting_kernels"), 40),
         Step("Device tests", tests, 130),
         Step("Sanitizer: memcheck", [*sanitizer, "memcheck", *own("sanitize")], 40),
         Step("Sanitizer: racecheck", [*sanitizer, "racecheck", *own("sanitize")], 50),

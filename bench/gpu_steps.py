@@ -6,7 +6,7 @@ import platform
 import shutil
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import joblib
 import sklearn.ensemble
+from sklearn.base import clone
 
 import gpuens
 from bench.tables import FAMILIES, TASKS, estimator_name, generated
@@ -85,31 +86,36 @@ def fits(size: Size) -> None:
         print(f"{family:12} {task:10} fit {fit:.3f} s, predict {predict:.3f} s, {n_nodes:,} nodes")
 
 
-def kernels(size: Size) -> None:
+def _profile(fit: Callable[[], Any]) -> None:
     """Wait after every launch, to charge each kernel its own time."""
-    fit, spent, calls = _headline(size), Counter[str](), Counter[str]()
-    on_gpu = fit()
-    wait = runtime.start(None).wait
+    spent, calls, prepare = defaultdict[str, float](float), Counter[str](), runtime.Gpu.prepared
+    fit()
 
-    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(owner: Any, *args: Any, **options: Any) -> Any:
-            name = args[0].name if function.__name__ == "launch" else f"all of {function.__name__}"
-            wait()
+    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            runtime.start(None).wait()
             start = time.perf_counter()
-            result = function(owner, *args, **options)
-            wait()
-            spent[name] += time.perf_counter() - start  # type: ignore[assignment]
-            calls[name] += 1
+            result = function(*args)
+            runtime.start(None).wait()
+            spent[name], calls[name] = spent[name] + time.perf_counter() - start, calls[name] + 1
             return result
 
         return call
 
-    operations = {"bin": timed(CudaBackend.bin), "grow": timed(CudaBackend.grow)}
-    with patch.object(runtime.Gpu, "launch", timed(runtime.Gpu.launch)), patch.multiple(CudaBackend, **operations):
+    def prepared(gpu: Any, kernel: Any, *args: Any, **options: Any) -> Callable[[], None]:
+        return timed(kernel.name, prepare(gpu, kernel, *args, **options))
+
+    operations = {name: timed(f"all of {name}", getattr(CudaBackend, name)) for name in ("bin", "grow", "boost")}
+    with patch.object(runtime.Gpu, "prepared", prepared), patch.multiple(CudaBackend, **operations):
         print(f"{'the whole fit':20} {1000 * seconds(fit):9.1f} ms")
-    for name, total in spent.most_common():
-        print(f"{name:20} {1000 * total:9.1f} ms in {calls[name]} calls")
-    assert same_model(on_gpu, _headline(size, device="cpu")()), "the CPU's model differs"
+    for name in sorted(spent, key=spent.__getitem__, reverse=True):
+        print(f"{name:20} {1000 * spent[name]:9.1f} ms in {calls[name]} calls")
+
+
+def kernels(size: Size) -> None:
+    fit = _headline(size)
+    _profile(fit)
+    assert same_model(fit(), _headline(size, device="cpu")()), "the CPU's model differs"
     print("The CPU grows the same forest.")
 
 
@@ -120,6 +126,9 @@ def sanitize(size: Size) -> None:
         X, y = generated(min(size.n_rows, 500), 4, n_classes)
         with forced_limits(limits):
             getattr(gpuens, name)(1, device="cuda").fit(X, y).predict(runtime.library().asarray(X))
+    X, y = generated(min(size.n_rows, 500), 4, 3)
+    for model in gpuens.BoostedTreesClassifier(max_leaves=9), gpuens.GradientBoostingRegressor(loss="huber"):
+        model.set_params(n_estimators=1, device="cuda").fit(X, y)
     print("Every fit ended.")
 
 
@@ -138,6 +147,38 @@ def peers(size: Size) -> None:
         print(f"cuML: {took:.3f} s, {took / ours:.1f} times ours")
 
 
+def boosting(size: Size) -> None:
+    """Both libraries start from a host array, and bin it on the GPU."""
+    n_rows, n_rounds = (10 * size.n_rows, 500) if size == FULL else (size.n_rows, size.n_trees)
+    print(f"{n_rounds} rounds on {n_rows:,} x {size.n_columns}. The target is 2 times XGBoost's CUDA hist.")
+    peers = (
+        [importlib.import_module("xgboost").XGBClassifier]
+        if size == FULL and importlib.util.find_spec("xgboost")
+        else []
+    )
+    for n_classes, depths in (2, (6, 10)), (7, (6,)):
+        X, y = generated(n_rows, size.n_columns, n_classes)
+        for depth in depths:
+            times = []
+            for estimator in gpuens.BoostedTreesClassifier, *peers:
+                model = estimator(n_estimators=2, max_depth=depth, learning_rate=0.1, device="cuda").fit(
+                    X[:9999], y[:9999]
+                )
+                times.append(seconds(partial(model.set_params(n_estimators=n_rounds).fit, X, y)))
+                score = model.score(X[:99_999], y[:99_999])
+                figures = f"{times[-1]:.2f} s, {times[-1] / times[0]:.1f} times ours, accuracy {score:.4f}"
+                print(f"{n_classes} classes, depth {depth:2}, {estimator.__name__}: {figures}", flush=True)
+
+
+def boosting_kernels(size: Size) -> None:
+    X, y = generated(size.n_rows * (10 if size == FULL else 1), size.n_columns, 2)
+    for depth in 6, 10:
+        model = gpuens.BoostedTreesClassifier(n_estimators=size.repeats, max_depth=depth, random_state=0, device="cuda")
+        print(f"{size.repeats} rounds of depth {depth}")
+        _profile(partial(model.fit, X, y))
+        assert same_model(model, clone(model).set_params(device="cpu").fit(X, y)), "the CPU's model differs"
+
+
 def sweep(size: Size) -> None:
     fit = _headline(size)
     print(f"{'defaults':24} {_best_time(fit, size):.3f} s")
@@ -154,7 +195,10 @@ def crossover(size: Size) -> None:
         print(f"{smaller.n_rows:7,} rows: cpu {cpu:.4f} s, cuda {cuda:.4f} s")
 
 
-STEPS = {step.__name__: step for step in (versions, check, fits, kernels, sanitize, peers, sweep, crossover)}
+STEPS = {
+    step.__name__: step
+    for step in (versions, check, fits, kernels, boosting, boosting_kernels, sanitize, peers, sweep, crossover)
+}
 
 
 def main() -> None:

@@ -23,16 +23,18 @@ def _status_bytes(field: str) -> int:
 
 
 def share_of_allowance(name: str, n_rows: int, n_columns: int, n_classes: int) -> float:
-    """Return a fit's peak beyond X and the model, over 4 bytes a cell plus 64 bytes per row and thread."""
+    """Return a fit's peak beyond X and the model, over its allowance in docs/benchmarks.md."""
     import gpuens
 
     X, y = generated(n_rows, n_columns, n_classes)
-    model = getattr(gpuens, name)(2 * _THREADS, n_jobs=_THREADS, device="cpu")
+    model = getattr(gpuens, name)(n_estimators=2 * _THREADS, n_jobs=_THREADS, device="cpu")
     warm_up(model, X, y)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status_bytes("VmRSS")
     model.fit(X, y)
-    extra = _status_bytes("VmHWM") - before - sum(tree.nbytes for tree in model._forest.trees)
+    extra = _status_bytes("VmHWM") - before - sum(tree.nbytes for tree in model._trees)
+    if name.startswith("Boosted"):
+        return extra / (3 * X.size + 48 * n_rows * model.n_trees_per_iteration_)
     return extra / (4 * X.size + 64 * n_rows * _THREADS)
 
 
@@ -61,7 +63,7 @@ except KeyboardInterrupt:
 def main() -> None:
     print("| Family | Task | First-ever fit and predict, s | Next process, s | Highest share of the memory allowance |")
     print("|---|---|--:|--:|--:|")
-    for family, (task, n_classes) in product(FAMILIES, TASKS.items()):
+    for family, (task, n_classes) in product(sys.argv[1:] or [*FAMILIES, "BoostedTrees"], TASKS.items()):
         name = estimator_name(family, n_classes)
         code = "import gpuens, numpy as np; X = np.random.rand(1000, 10); y = np.arange(1000) % "
         code += f"{n_classes or 100}; gpuens.{name}().fit(X, y).predict(X)"

@@ -5,6 +5,7 @@ import pytest
 import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -12,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import gpuens
 from gpuens.check import same_model
+from gpuens_kernels.cpu.resample import draw_counts
 from tests.helpers import ADA, classifier, regressor, untied_table
 
 
@@ -113,6 +115,13 @@ def test_it_keeps_improving_as_its_weights_spread(algorithm, n_rounds):
     assert np.mean(model.predict(X) == y) > 0.99
     for values in (model.predict_proba(X), model.feature_importances_, model.estimator_weights_):
         assert np.isfinite(values).all()
+
+
+@pytest.mark.parametrize("mean", [0.2, 1, 7, 300])
+def test_rows_are_drawn_poisson_times(mean):
+    counts = draw_counts(np.full(20_000, mean / 20_000), 0, 3)
+    values = np.arange(400)
+    assert np.abs((counts[:, None] <= values).mean(axis=0) - stats.poisson.cdf(values, mean)).max() < 0.012
 
 
 def test_a_perfect_member_ends_the_fit():

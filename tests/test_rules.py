@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from gpuens_kernels.cpu.backend import CpuBackend
+from gpuens_kernels.cpu.elementary import exps, logs
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.cuda.device import grid_thread
 from gpuens_kernels.cuda.signature import Kernel
 from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.codes import value_of
-from gpuens_kernels.rules.exp import exp
 from gpuens_kernels.rules.log import log
 from gpuens_kernels.rules.random import derive, shuffled
 
@@ -29,16 +29,6 @@ COLUMNS = {
     "256_values": np.arange(256.0).repeat(3),
     "few_rows": rng.normal(size=200),
 }
-
-
-@njit
-def cpu_logs(values):
-    return np.array([log(value) for value in values])
-
-
-@njit
-def cpu_exps(values):
-    return np.array([exp(value) for value in values])
 
 
 @njit
@@ -70,16 +60,16 @@ def test_shuffles_are_uniform_permutations():
 def test_log_is_accurate_and_has_the_same_bits_on_both_devices(cupy):
     """A polynomial shows a fused multiply-add, which a test of splits can miss."""
     values = np.r_[np.arange(1.0, 1025), np.random.default_rng(1).lognormal(0, 30, 3072)]
-    assert_allclose(cpu_logs(values), [math.log(value) for value in values], rtol=1e-15)
+    assert_allclose(logs(values), [math.log(value) for value in values], rtol=1e-15)
     on_gpu = cupy.asarray(values)
     runtime.start(None).launch(Kernel("take_logs", take_logs, {"values": F64s}, 128), 32, on_gpu)
-    assert_array_equal(on_gpu.get(), cpu_logs(values))
+    assert_array_equal(on_gpu.get(), logs(values))
 
 
 def test_exp_is_accurate():
     values = np.r_[np.linspace(-700, 700, 3001), np.random.default_rng(2).normal(size=3000), 0]
-    assert_allclose(cpu_exps(values), [math.exp(value) for value in values], rtol=5e-16)
-    assert_array_equal(cpu_exps(np.array([-1e300, 0, np.inf])), cpu_exps(np.array([-700.0, 0, 700])))
+    assert_allclose(exps(values), [math.exp(value) for value in values], rtol=5e-16)
+    assert_array_equal(exps(np.array([-1e300, 0, np.inf])), exps(np.array([-700.0, 0, 700])))
 
 
 @pytest.mark.parametrize("name", COLUMNS)

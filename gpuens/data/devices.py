@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 import joblib
+import numpy as np
+import scipy.sparse
 
-from gpuens.data.arrays import is_on_gpu
+from gpuens.data.arrays import is_on_gpu, take_rows, to_host
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.interface import Backend, Trees
@@ -52,6 +54,13 @@ def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees) -> Ba
 
 def backend_holding(array: Any, n_jobs: int | None) -> Backend:
     return _gpu(array.device.id) if is_on_gpu(array) else _cpu(n_jobs)
+
+
+def held_rows(backend: Backend, X: Any, rows: np.ndarray | None) -> Any:
+    """Return some rows of X, or all, in the form from which the back end predicts fastest."""
+    if scipy.sparse.issparse(X):
+        return take_rows(X.tocsr(), rows)
+    return backend.hold(take_rows(to_host(X) if backend.name == "cpu" else X, rows))
 
 
 def _index(device: str, X: Any) -> int | None:

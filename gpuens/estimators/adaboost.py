@@ -217,7 +217,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
                 yield votes
 
     def _staged(self, X: Any, finish: Callable[[Any], Any], staged: bool = True) -> Iterator[Any]:
-        """Yield `finish` of each class's mean vote. In SAMME the classes that a member does not name share its opposite."""
+        """Yield `finish` of each class's mean vote. In SAMME, the other classes share a vote's opposite."""
         check_is_fitted(self)
         totals, others = self._says.cumsum(), max(len(self._classes[0]) - 1, 1)
         for total, votes in zip(totals if staged else totals[-1:], self._votes(X, staged), strict=True):
@@ -249,7 +249,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         return next(self._staged(X, lambda means: array_library(means).log(self._probabilities(means)), staged=False))
 
     def predict(self, X: Any) -> Any:
-        """Return the class with the highest vote. Device input gets device output, unless the labels are not numbers."""
+        """Return the most voted class. Device input gets device output, unless the labels are not numbers."""
         return next(self._staged(X, self._labels, staged=False))
 
     def staged_decision_function(self, X: Any) -> Iterator[Any]:

@@ -64,6 +64,7 @@ class _BoostedTrees(Boosting):
     importance_type: str = "gain"
 
     _saved: ClassVar[tuple[str, ...]] = ("_link_name", "evals_result_", "best_iteration_", "best_score_")
+    _takes_several_outputs: ClassVar[bool] = True
     _without_code: ClassVar[dict[str, Any]] = {"objective": None, "eval_metric": None, "callbacks": None}
     _attributes: ClassVar[dict[str, str]] = {
         "feature_importances_": "Each column's share of importance_type.",
@@ -144,15 +145,16 @@ class _BoostedTrees(Boosting):
             warnings.warn(f"max_bin={self.max_bin} acts as {N_BINS + 1}, the most that gpuens has.", stacklevel=5)
         (X, targets), seed = self._read(X, y, sample_weight, earlier), self._seed(earlier)
         objective, is_custom = self._objective(), callable(self.objective)
-        self._metrics()
-        check_range(objective, f"objective={self.objective!r}", targets.values * (not targets.classes))
+        self._metrics()  # refuses an unsuitable one before any work
+        if not targets.classes:
+            check_range(objective, f"objective={self.objective!r}", targets.values)
         n_outputs = objective.count_outputs(targets)
         data = Data(X, self._reweighted(targets), _checked_margins(margins, (X.shape[0], n_outputs)))
         data, validation = self._hold_out(data, seed) if holds_out else (data, None)
         start = np.zeros(n_outputs) if margins is not None or is_custom else best_start(objective, data.targets)
         if self.base_score is not None:
             check_range(objective, "base_score", np.array([self.base_score]))
-            start = to_scores(objective, np.full((1, n_outputs), float(self.base_score)))[0]
+            start = to_scores(objective.link, np.full((1, n_outputs), float(self.base_score)))[0]
         model = self._empty_model(X, start, seed) if earlier is None else earlier._boosted
         fit = self._start_fit(
             data, model, Objective(boosting.GIVEN) if is_custom else objective, min(int(self.max_bin), N_BINS)
@@ -247,8 +249,6 @@ class _BoostedTrees(Boosting):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = not tags.classifier_tags
         return tags
-
-    _takes_several_outputs: ClassVar[bool] = True
 
 
 def _checked_margins(margins: Any, shape: tuple[int, int]) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import array_library, device_of, take_rows, to_host
-from gpuens.data.devices import backend_holding, fit_backend, predict_backend
+from gpuens.data.devices import backend_holding, fit_backend, held_rows, predict_backend
 from gpuens.data.memory import require_memory
 from gpuens.data.schema import TreeShape
 from gpuens.data.tables import read_table
@@ -21,7 +21,7 @@ from gpuens.estimators.parameters import check_parameters
 from gpuens.model.boosted import Boosted
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
-from gpuens.training.boosting import Fit, scores_so_far
+from gpuens.training.boosting import Fit, Watched, scores_so_far
 from gpuens.training.metrics import squeezed
 from gpuens.training.objectives import Objective, make_problem
 from gpuens_kernels import boosting
@@ -31,6 +31,12 @@ from gpuens_kernels.interface import Trees
 from gpuens_kernels.plan import float_type
 
 _NO_WEIGHTS = np.empty(0)
+_INVERSES = {
+    "log": boosting.TO_EXP,
+    "logit": boosting.TO_SIGMOID,
+    "half logit": boosting.TO_SIGMOID,
+    "softmax": boosting.TO_SHARES,
+}
 Measure = Callable[[np.ndarray], dict[str, float]]
 
 
@@ -100,14 +106,10 @@ class Boosting(TreeEstimator):
             raise ValueError(f"y has {fewest} class, and boosting needs at least 2 classes.")
         self._classes = targets.classes
         objective = self._objective()
-        if earlier is not None and earlier._link_name != self._name_link(objective):
+        if earlier is not None and earlier._link_name != objective.link:
             raise ValueError("A fit can continue a model only with a loss whose scores mean the same.")
-        self._link_name: str = self._name_link(objective)
+        self._link_name: str = objective.link
         return X, targets
-
-    @staticmethod
-    def _name_link(objective: Objective) -> str:
-        return "half logit" if objective.loss == boosting.EXPONENTIAL else _LINK_NAMES[objective.link]
 
     def _read_other(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
         """Check data to evaluate on."""
@@ -140,10 +142,8 @@ class Boosting(TreeEstimator):
         problem, unit = make_problem(objective, targets, self.subsample, model.seed)
         problem = problem._replace(n_outputs=n_outputs)
         scores = np.empty((n_outputs, n_rows))
-        rows = take_rows(X.tocsr() if scipy.sparse.issparse(X) else X, targets.rows) if model.n_rounds else None
-        scores[:] = to_host(
-            scores_so_far(backend, model, backend.hold(rows) if _is_elsewhere(rows) else rows, data.start(model))
-        ).T
+        rows = held_rows(backend, X, targets.rows) if model.n_rounds else None
+        scores[:] = to_host(scores_so_far(backend, model, rows, data.start(model))).T
         booster = backend.boost(
             table, problem, without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows), scores
         )
@@ -155,16 +155,16 @@ class Boosting(TreeEstimator):
         return data._replace(targets=training), data._replace(targets=validation)
 
     def _watch(self, fit: Fit, name: str, data: Data) -> None:
-        X = data.X.tocsr() if scipy.sparse.issparse(data.X) else data.X
-        X = take_rows(to_host(X) if fit.backend.name == "cpu" else X, data.targets.rows)
-        fit.watch(name, X, data.start(fit.earlier), self._measure(data.targets))
+        X = held_rows(fit.backend, data.X, data.targets.rows)
+        scores = scores_so_far(fit.backend, fit.earlier, X, data.start(fit.earlier))
+        fit.watched[name] = Watched(X, scores, self._measure(data.targets))
 
     def _adopt(self, model: Boosted, classes: list[np.ndarray], device: str) -> None:
         self._boosted, self.n_estimators_, self.n_trees_per_iteration_ = model, model.n_rounds, model.n_outputs
         self._describe(classes, len(classes) or model.n_outputs, device)
 
     def _check_loaded(self) -> None:
-        expect(self._link_name in ("none", *_LINKS), "links")
+        expect(self._link_name in ("none", *_INVERSES), "links")
         expect(
             not self._classes or (self._link_name == "softmax") == (len(self._classes) < self._boosted.n_outputs),
             "links",
@@ -184,7 +184,7 @@ class Boosting(TreeEstimator):
         if self._link_name == "none":
             return scores
         scores = scores + scores if self._link_name == "half logit" else scores
-        return backend_holding(scores, self.n_jobs).link(_LINKS[self._link_name], scores, _NO_WEIGHTS)
+        return backend_holding(scores, self.n_jobs).link(_INVERSES[self._link_name], scores, _NO_WEIGHTS)
 
     def _margins(self, X: Any, given: Any) -> Any:
         """Return the scores that the raw rows start from, or None for the model's own."""
@@ -216,16 +216,6 @@ class Boosting(TreeEstimator):
     @property
     def _trees(self) -> Trees:
         return self._boosted.trees
-
-
-def _is_elsewhere(rows: Any) -> bool:
-    """Tell whether rows may be on another GPU than the fit's."""
-    return rows is not None and array_library(rows) is not np
-
-
-_LINKS = {"log": boosting.TO_EXP, "logit": boosting.TO_SIGMOID, "softmax": boosting.TO_SHARES}
-_LINK_NAMES = {None: "none"} | {link: name for name, link in _LINKS.items()}
-_LINKS["half logit"] = boosting.TO_SIGMOID
 
 
 class BoostingClassifier(Classifier, Boosting):

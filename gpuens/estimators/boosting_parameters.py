@@ -59,8 +59,8 @@ def objective_parameter(names: Collection[str], default: str) -> Parameter:
     return Parameter(
         f"None, {', '.join(map(repr, names))} or a function",
         lambda value: value is None or callable(value) or (isinstance(value, str) and value in names),
-        f"The loss. {default} A function of (y_true, y_pred) gets the scores, and returns their unweighted gradient and "
-        "hessian.",
+        f"The loss. {default} A function of (y_true, y_pred) gets the scores, and returns their unweighted "
+        "gradient and hessian.",
     )
 
 
@@ -125,8 +125,8 @@ SECOND_ORDER = _SHARED | {
     "eval_metric": Parameter(
         f"None, one of {', '.join(NAMES)}, a function of (y_true, y_pred), or a list of these",
         lambda value: value is None or is_metric(value) or (_is_list_of(value, is_metric) and len(value) > 0),
-        "What to measure on each evaluation set. None suits the objective. A function is minimised, unless its name ends "
-        "in '_score'.",
+        "What to measure on each evaluation set. None suits the objective. A function is minimised, unless its name "
+        "ends in '_score'.",
     ),
     "early_stopping_rounds": _optional(
         _count(1, "Stop this many rounds after the best value of the last metric on the last set, and go back to that.")
@@ -142,7 +142,7 @@ SECOND_ORDER = _SHARED | {
         "cover",
         "total_cover",
         "weight",
-        meaning="What feature_importances_ has of a column's splits: their mean or total gain or hessian, or their number.",
+        meaning="What importances count: the mean or total gain or hessian of a column's splits, or their number.",
     ),
     "scale_pos_weight": _positive("A factor on the weights of the second of two classes."),
     "quantile_alpha": _inner_share("The quantile that reg:quantileerror predicts."),

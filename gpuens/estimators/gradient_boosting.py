@@ -104,7 +104,8 @@ class _GradientBoosting(Ensemble, Boosting):
         check_parameters(self)
         (encoded, targets), seed = self._read(X, y, sample_weight, earlier), self._seed(earlier)
         objective, data = self._objective(), Data(encoded, targets, None)
-        check_range(objective, f"loss={self.loss!r}", targets.values * (not targets.classes))
+        if not targets.classes:
+            check_range(objective, f"loss={self.loss!r}", targets.values)
         data, validation = self._hold_out(data, seed) if holds_out else (data, None)
         if earlier is None:
             self._forget("train_score_", *_OUT_OF_BAG)
@@ -142,19 +143,13 @@ class _GradientBoosting(Ensemble, Boosting):
             return None
         numbers = [np.arange(len(classes)) for classes in self._classes]
         guesses = member_outputs(self._first_guess, to_host(X), numbers, real=bool(numbers))
-        objective = Objective(
-            {"none": boosting.SQUARED, "logit": boosting.LOGISTIC, "softmax": boosting.SOFTMAX}.get(
-                self._link_name, boosting.EXPONENTIAL
-            )
-        )
-        return to_scores(objective, guesses.reshape(len(guesses), -1)[:, int(objective.link == boosting.TO_SIGMOID) :])
+        first = int(self._link_name.endswith("logit"))  # of two classes, only the second has a score
+        return to_scores(self._link_name, guesses.reshape(len(guesses), -1)[:, first:])
 
     def _objective(self) -> Objective:
         loss, n_classes = _LOSSES[self.loss], len(self._classes[0]) if self._classes else 0
         if loss == boosting.EXPONENTIAL and n_classes > 2:
-            raise ValueError(
-                f"loss='exponential' is only suitable for a binary classification problem, you have n_classes={n_classes}. Please use loss='log_loss' instead."
-            )
+            raise ValueError(f"loss='exponential' is only suitable for two classes, not {n_classes}. Use 'log_loss'.")
         return Objective(boosting.SOFTMAX if n_classes > 2 else loss, getattr(self, "alpha", 0.0), classic=True)
 
     @property

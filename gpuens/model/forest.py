@@ -1,6 +1,7 @@
 """A fitted forest."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -37,7 +38,7 @@ class Stage(NamedTuple):
     singles: bool  # float32 held every value of X
 
 
-def count_annotations(stages: tuple[Stage, ...], n_outputs: int) -> np.ndarray:
+def count_annotations(stages: Sequence[Stage], n_outputs: int) -> np.ndarray:
     """Return the parts that each tree's splits have."""
     parts = [n_outputs * (stage.impurity is Impurity.ABSOLUTE) for stage in stages]
     return np.repeat(parts, [len(stage.bootstraps.trees) for stage in stages])

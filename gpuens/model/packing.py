@@ -53,7 +53,9 @@ def pack_forest(forest: Forest) -> tuple[dict[str, Any], Arrays]:
     for index, ((seed, trees, n_draws, n_rows, rows), impurity, units, singles) in enumerate(forest.stages):
         stage = {"trees": len(trees), "seed": seed, "draws": n_draws, "rows": n_rows, "impurity": impurity.value}
         stages.append(stage | {"units": units._asdict(), "singles": singles})
-        if rows is not None:
+        if index and rows is not None and rows is forest.stages[index - 1].bootstraps.rows:
+            stages[-1]["same_rows"] = True
+        elif rows is not None:
             arrays[f"rows.{index}"] = _narrowed(np.diff(rows, prepend=0))
     return {"classes": list(forest.n_classes), "stages": stages}, arrays
 
@@ -73,15 +75,15 @@ def unpack_forest(description: dict[str, Any], arrays: Mapping[str, np.ndarray])
     expect(all(is_count(count, bool(n_classes[0]), MAX_CLASSES * bool(n_classes[0])) for count in n_classes), "classes")
     expect(0 < leaf_width(n_classes) <= MAX_CLASSES, "classes")
     shares = stored(arrays, "shares", np.int64)
-    stages: tuple[Stage, ...] = ()
+    stages: list[Stage] = []
     for index, stage in enumerate(description["stages"]):
         first = stages[-1].bootstraps.trees.stop if stages else 0
         expect(is_count(stage["trees"], 1, len(arrays["sizes"]) - first), "numbers of trees")
-        rows = stored(arrays, f"rows.{index}", np.int64) if f"rows.{index}" in arrays else None
-        stages += (_unpack_stage(stage, first, rows),)
+        rows = stages[-1].bootstraps.rows if stage.get("same_rows") else _unpack_rows(arrays, f"rows.{index}")
+        stages.append(_unpack_stage(stage, first, rows))
     expect(stages and shares.size, "columns")
     trees = unpack_trees(arrays, count_annotations(stages, len(n_classes)), leaf_width(n_classes), len(shares))
-    return Forest(n_classes, trees, stages, shares)
+    return Forest(n_classes, trees, tuple(stages), shares)
 
 
 def unpack_trees(arrays: Mapping[str, np.ndarray], annotations: np.ndarray, width: int, n_columns: int) -> Trees:
@@ -106,12 +108,18 @@ def _unpack_lists(arrays: Mapping[str, np.ndarray]) -> Flat:
     return Flat(tags, thresholds, weights.view(np.uint32), sizes, outputs, amounts, losses.view(np.uint32))
 
 
-def _unpack_stage(stage: dict[str, Any], first: int, gaps: np.ndarray | None) -> Stage:
+def _unpack_rows(arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
+    if name not in arrays:
+        return None
+    gaps = stored(arrays, name, np.int64)
+    expect(gaps.min() >= 0 and gaps.max() <= MAX_ROWS, "rows")
+    return gaps.cumsum()
+
+
+def _unpack_stage(stage: dict[str, Any], first: int, rows: np.ndarray | None) -> Stage:
     seed, n_draws, n_rows = stage["seed"], stage["draws"], stage["rows"]
     expect(is_count(seed, 0, 2**63 - 1) and is_count(n_draws, 0, MAX_ROWS) and is_count(n_rows, 1, MAX_ROWS), "draws")
-    expect(gaps is None or (len(gaps) == n_rows and gaps.min() >= 0 and gaps.max() <= MAX_ROWS), "rows")
-    bootstraps = Bootstraps(
-        seed, range(first, first + stage["trees"]), n_draws, n_rows, None if gaps is None else gaps.cumsum()
-    )
+    expect(rows is None or len(rows) == n_rows, "rows")
+    bootstraps = Bootstraps(seed, range(first, first + stage["trees"]), n_draws, n_rows, rows)
     units = Units(**{name: float(value) for name, value in stage["units"].items()})
     return Stage(bootstraps, Impurity(stage["impurity"]), units, bool(stage["singles"]))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuens.model.forest import Forest
+from gpuens_kernels.cpu.elementary import logs
 from gpuens_kernels.cpu.flat import Flat, unflatten
 from gpuens_kernels.interface import Trees
 
@@ -11,8 +12,8 @@ EPSILON = np.finfo(float).eps
 
 def real_votes(shares: np.ndarray) -> np.ndarray:
     """Return SAMME.R's votes for [n, n_classes] probabilities."""
-    logs = np.log(shares.clip(EPSILON))
-    return (shares.shape[1] - 1) * (logs - logs.mean(axis=1, keepdims=True))
+    scores = logs(shares.clip(EPSILON))
+    return (shares.shape[1] - 1) * (scores - scores.mean(axis=1, keepdims=True))
 
 
 def _with_entries(flat: Flat, outputs: np.ndarray, amounts: np.ndarray, n_trees: int, width: int) -> Trees:

@@ -1,23 +1,24 @@
 """AdaBoost: SAMME and SAMME.R (Zhu, Zou, Rosset and Hastie, 2009), and AdaBoost.R2 (Drucker, 1997).
 
-Weights are on the host. Each round's member is fitted by a `Learner`, and a rule then gives its say and the next weights.
+Weights are on the host. A `Learner` fits each member, and a rule then gives its say and the next weights.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from gpuens.data.arrays import take_rows, to_host
+from gpuens.data.arrays import to_host
+from gpuens.data.devices import held_rows
 from gpuens.data.targets import Targets
 from gpuens.model.forest import Forest, leaf_width
-from gpuens.model.votes import EPSILON
+from gpuens.model.votes import EPSILON, real_votes
 from gpuens.training.averaging import Trainer
+from gpuens_kernels.cpu.elementary import exps, logs
+from gpuens_kernels.cpu.resample import draw_counts
 from gpuens_kernels.interface import Progress, Trees
 
 
@@ -33,10 +34,9 @@ class TreeLearner:
     """Grows trees from one binned table."""
 
     def __init__(self, trainer: Trainer, factors: np.ndarray | float, real: bool) -> None:
-        self._trainer, self._factors, self._real, X = trainer, factors, real, trainer.X
-        X = take_rows(X, trainer.targets.rows)
-        self._X = X.tocsr() if scipy.sparse.issparse(X) else trainer.backend.hold(X)
-        self.forest = self._longer = Forest.empty(trainer.targets.n_classes, X.shape[1])
+        self._trainer, self._factors, self._real = trainer, factors, real
+        self._X = held_rows(trainer.backend, trainer.X, trainer.targets.rows)
+        self.forest = self._longer = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
         self.shares: list[np.ndarray] = []  # of each tree's gain
 
     def learn(self, weights: np.ndarray) -> np.ndarray:
@@ -112,34 +112,36 @@ class Rules:
         error = float((weights * is_wrong).sum() / weights.sum())
         if not 0 < error < 1 - 1 / self.n_classes:
             return Verdict(error, float(error == 0), 1.0)
-        say = self.rate * (math.log((1 - error) / error) + math.log(self.n_classes - 1))
-        return Verdict(error, say, np.array([math.exp(-say), 1.0]).take(is_wrong.view(np.uint8)))
+        say = self.rate * float(logs((1 - error) / error * (self.n_classes - 1)))
+        return Verdict(error, say, exps([-say, 0.0]).take(is_wrong.view(np.uint8)))
 
     def samme_r(self, shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
-        error, logs = float(np.average(shares.argmax(axis=1) != y, weights=weights)), np.log(shares.clip(EPSILON))
-        exponents = self.rate * (logs.mean(axis=1) - np.take_along_axis(logs, y[:, None], axis=1)[:, 0])
-        return Verdict(error, 1.0, np.exp(exponents - exponents.max()))
+        error = float(np.average(shares.argmax(axis=1) != y, weights=weights))
+        exponents = np.take_along_axis(real_votes(shares), y[:, None], axis=1)[:, 0] * (
+            -self.rate / max(self.n_classes - 1, 1)
+        )
+        return Verdict(error, 1.0, exps(exponents - exponents.max()))
 
     def r2(self, predicted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
         losses = np.abs(predicted - y)
         losses /= losses.max() or 1
-        losses = losses**2 if self.loss == "square" else -np.expm1(-losses) if self.loss == "exponential" else losses
+        losses = losses**2 if self.loss == "square" else 1 - exps(-losses) if self.loss == "exponential" else losses
         error = float((weights * losses).sum() / weights.sum())
         if not 0 < error < 0.5:
             return Verdict(error, float(error == 0), 1.0)
-        say = self.rate * math.log((1 - error) / error)
-        return Verdict(error, say, np.exp(say * (losses - losses.max())))
+        say = self.rate * float(logs((1 - error) / error))
+        return Verdict(error, say, exps(say * (losses - losses.max())))
 
 
 def boost(learner: Learner, rule: Rule, targets: Targets, n_rounds: int, seed: int, progress: Progress) -> np.ndarray:
     """Return each kept member's say and error. A regressor's members are fitted to counts of rows drawn by weight."""
-    y, random = targets.values[:, 0], np.random.RandomState(divmod(seed, 2**32))
+    y = targets.values[:, 0]
     weights = np.ones(len(y)) if targets.weights is None else targets.weights / targets.weights.max()
     kept: list[tuple[float, float]] = []
-    for _ in range(n_rounds):
+    for index in range(n_rounds):
         weights /= weights.sum()
         np.maximum(weights, EPSILON, out=weights)
-        given = weights if targets.classes else random.multinomial(len(y), weights / weights.sum()).astype(float)
+        given = weights if targets.classes else draw_counts(weights, seed, index)
         error, say, factors = rule(learner.learn(given), y, weights)
         if not (say or kept) and targets.classes:
             raise ValueError(

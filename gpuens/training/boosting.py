@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from gpuens.data.arrays import array_library, device_of, to_host
 from gpuens.model.boosted import Boosted, extended
@@ -50,10 +49,6 @@ class Fit:
     derive: Callable[[Any], tuple[Any, Any]] | None = None  # the user's derivatives of the booster's scores
     watched: dict[str, Watched] = field(default_factory=dict)
     added: list[Round] = field(default_factory=list)
-
-    def watch(self, name: str, X: Any, start: np.ndarray, measure: Callable[[np.ndarray], dict[str, float]]) -> None:
-        X = X.tocsr() if scipy.sparse.issparse(X) else self.backend.hold(X)
-        self.watched[name] = Watched(X, scores_so_far(self.backend, self.earlier, X, start), measure)
 
     def rounds(self, n_rounds: int, ahead: int) -> Iterator[int]:
         """Add rounds until there are `n_rounds`, and yield the number of each. Up to `ahead` are grown at a time."""

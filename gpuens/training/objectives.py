@@ -1,4 +1,4 @@
-"""What a gradient booster minimises: each loss with its link, the targets that it takes and the score that it starts at."""
+"""What a gradient booster minimises: each loss with its link, the targets that it takes and its first score."""
 
 import math
 from typing import NamedTuple
@@ -8,14 +8,16 @@ import numpy as np
 from gpuens.data.targets import Targets
 from gpuens_kernels import boosting
 from gpuens_kernels.boosting import Problem
+from gpuens_kernels.cpu.elementary import logs
 from gpuens_kernels.rules.boost.rows import PACKED_BITS
 
 _LARGEST_TARGET = 1e150  # gains are sums of squares
 _LEAST_SHARE = 1e-15
 _LINKS = {
-    **dict.fromkeys([boosting.POISSON, boosting.GAMMA, boosting.TWEEDIE], boosting.TO_EXP),
-    **dict.fromkeys([boosting.LOGISTIC, boosting.EXPONENTIAL], boosting.TO_SIGMOID),
-    boosting.SOFTMAX: boosting.TO_SHARES,
+    **dict.fromkeys([boosting.POISSON, boosting.GAMMA, boosting.TWEEDIE], "log"),
+    boosting.LOGISTIC: "logit",
+    boosting.EXPONENTIAL: "half logit",
+    boosting.SOFTMAX: "softmax",
 }
 
 
@@ -25,8 +27,9 @@ class Objective(NamedTuple):
     classic: bool = False
 
     @property
-    def link(self) -> int | None:
-        return _LINKS.get(self.loss)
+    def link(self) -> str:
+        """Return what a score is of a prediction."""
+        return _LINKS.get(self.loss, "none")
 
     def count_outputs(self, targets: Targets) -> int:
         return targets.n_classes[0] if self.loss == boosting.SOFTMAX else targets.values.shape[1]
@@ -41,7 +44,7 @@ def check_range(objective: Objective, name: str, values: np.ndarray) -> None:
         raise ValueError(f"{name} needs y from 0 to 1; got {lowest} to {highest}.")
     if objective.loss == boosting.GAMMA and lowest <= 0:
         raise ValueError(f"{name} needs y > 0; got {lowest}.")
-    if objective.link == boosting.TO_EXP and (lowest < 0 or highest == 0):
+    if objective.link == "log" and (lowest < 0 or highest == 0):
         raise ValueError(f"{name} needs y >= 0, and not all 0; got {lowest} to {highest}.")
 
 
@@ -52,16 +55,16 @@ def weighted_quantile(values: np.ndarray, share: float, weights: np.ndarray | No
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
-def to_scores(objective: Objective, predictions: np.ndarray) -> np.ndarray:
-    """Undo the link of [n, n_outputs] predictions."""
-    if objective.link is None:
+def to_scores(link: str, predictions: np.ndarray) -> np.ndarray:
+    """Return the scores of [n, n_outputs] predictions."""
+    if link == "none":
         return predictions
-    if objective.link == boosting.TO_EXP:
-        return np.log(predictions.clip(1e-300))
+    if link == "log":
+        return logs(predictions.clip(1e-300))
     shares = predictions.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
-    if objective.link == boosting.TO_SHARES:
-        return np.log(shares) - np.log(shares).mean(axis=1, keepdims=True)
-    return np.log(shares / (1 - shares)) / (2 if objective.loss == boosting.EXPONENTIAL else 1)
+    if link == "softmax":
+        return logs(shares) - logs(shares).mean(axis=1, keepdims=True)
+    return logs(shares / (1 - shares)) / (2 if link == "half logit" else 1)
 
 
 def best_start(objective: Objective, targets: Targets) -> np.ndarray:
@@ -75,7 +78,7 @@ def best_start(objective: Objective, targets: Targets) -> np.ndarray:
         means = totals / totals.sum()
     else:
         means = np.array([np.average(column, weights=weights) for column in values.T])
-    return to_scores(objective, means[None])[0]
+    return to_scores(objective.link, means[None])[0]
 
 
 def _normalised(weights: np.ndarray) -> tuple[np.ndarray, float]:

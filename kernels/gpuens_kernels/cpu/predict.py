@@ -4,22 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import float64
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, prefetch, words_at
+from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
+from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descend
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
 from gpuens_kernels.pointers import Floats, I64s, U8s
-from gpuens_kernels.rules.bits import bits_float, select
+from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import offset
-from gpuens_kernels.rules.nodes import add_leaf, column_of, next_node, read_node
+from gpuens_kernels.rules.nodes import add_leaf
 
-_BLOCK = 256  # rows that descend a tree together, hiding each other's cache misses
-_LEVELS = 4  # between looks at which rows have reached a leaf
 _TASK_BYTES = 2**20  # of X, walked through one tree before the next tree is fetched
 _MOST_TASK_BYTES = 2**24  # however wide it is
 _TASK_WALKS = 2**22
@@ -87,7 +85,7 @@ def _add_to(
     dtype = np.dtype(float_type(X.dtype))
 
     def work(parts: Queue[slice]) -> None:
-        scratch = np.empty(5 * _BLOCK, np.int64)
+        scratch = np.empty(BLOCK + SCRATCH_WORDS, np.int64)
         for part in parts:
             block = np.ascontiguousarray(dense(X[part]), dtype).view()
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
@@ -95,47 +93,20 @@ def _add_to(
                 raise ValueOutOfRange(int(np.nonzero(np.abs(block) > np.float64(MAX_MAGNITUDE))[1][0]))
 
     most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // len(addresses))
-    fewest = min(_BLOCK, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
+    fewest = min(BLOCK, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
     share(runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads))), work, n_threads)
-
-
-@inline
-def _step(nodes: I64s, X: Floats, slots: I64s, starts: I64s, count: int, may_be_missing: bool) -> None:
-    """Move each of `count` rows one level down, unless it is on a leaf. `starts` tells where in X they begin."""
-    for i in range(count):
-        threshold, feature, child = read_node(nodes, slots[i])
-        x = float64(X[starts[i] + column_of(select(feature < 0, 0, feature))])
-        prefetch(nodes, 2 * select(feature < 0, 0, child))
-        slots[i] = select(feature < 0, slots[i], next_node(x, threshold, feature, child, may_be_missing))
-
-
-@inline
-def _descend(
-    nodes: I64s, X: Floats, n_columns: int, chosen: I64s, size: int, scratch: I64s, may_be_missing: bool
-) -> None:
-    """Put the leaf of each chosen row in scratch[:size]. Every few levels, those that have arrived drop out."""
-    leaves, slots = scratch, offset(scratch, _BLOCK)
-    starts, places = offset(scratch, 2 * _BLOCK), offset(scratch, 3 * _BLOCK)
-    for i in range(size):
-        slots[i], starts[i], places[i] = 0, chosen[i] * n_columns, i
-    while size:
-        for _ in range(_LEVELS):
-            _step(nodes, X, slots, starts, size, may_be_missing)
-        kept = 0
-        for i in range(size):
-            slot, place = slots[i], places[i]
-            leaves[place], slots[kept], starts[kept], places[kept] = slot, slot, starts[i], place
-            kept += read_node(nodes, slot)[1] >= 0
-        size = kept
 
 
 @inline
 def _choose_rows(row: int, n_rows: int, skips: bool, drawn: U8s, chosen: I64s) -> tuple[int, int]:
     """List up to a block of the rows from `row` on. Return their number, and the row to go on from."""
-    size = 0
-    while size < _BLOCK and row < n_rows:
+    size = 0 if skips else min(BLOCK, n_rows - row)
+    for place in range(size):
+        chosen[place] = row + place
+    row += size
+    while size < BLOCK and row < n_rows:
         chosen[size] = row
-        size += not (skips and drawn[row] != 0)
+        size += drawn[row] == 0
         row += 1
     return size, row
 
@@ -168,15 +139,16 @@ def _add_trees(
     out_of_range, missing = _survey(pointers(X), X.size)
     if out_of_range:
         return False
-    chosen, leaves = pointers(scratch), offset(pointers(scratch), _BLOCK)
+    chosen, leaves = pointers(scratch), offset(pointers(scratch), BLOCK)
     for tree in range(len(addresses)):
         nodes, marks, row = words_at(addresses[tree]), offset(pointers(drawn), tree * drawn.shape[1] + first_row), 0
+        top = build_crown(nodes, n_rows, leaves)
         while row < n_rows:
             size, row = _choose_rows(row, n_rows, skips, marks, chosen)
             if missing:
-                _descend(nodes, pointers(X), n_columns, chosen, size, leaves, True)
+                descend(nodes, pointers(X), n_columns, chosen, size, top, leaves, True)
             else:
-                _descend(nodes, pointers(X), n_columns, chosen, size, leaves, False)
+                descend(nodes, pointers(X), n_columns, chosen, size, top, leaves, False)
             for i in range(size):
                 outputs = offset(pointers(sums), chosen[i] * width)
                 if applies:

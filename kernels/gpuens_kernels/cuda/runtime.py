@@ -116,7 +116,7 @@ class Gpu:
         if n_bytes > (free := self.free_bytes()):
             raise MemoryError(f"GPU {self.index} needs {n_bytes:,} bytes for {purpose}, and has {free:,} free.")
 
-    def upload(self, array: Any, dtype: type) -> Any:
+    def upload(self, array: Any, dtype: Any) -> Any:
         """Return an array of the host or of any GPU as a C-contiguous one on this GPU. It may be the same array."""
         if isinstance(array, np.ndarray):
             if array.flags.fnc:  # the device transposes faster

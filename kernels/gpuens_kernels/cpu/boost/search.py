@@ -50,7 +50,7 @@ def _score_all(
 ) -> int:
     """Write every cut's score, and return the highest. As bits, they can be compared by vectors."""
     best = -1
-    for bin_ in range(running.count):
+    for bin_ in range(running.size):
         bits = float_bits(cut_score(scoring, plain, node, plus(before, read_sums(packed, counted, running, bin_))))
         running.cells[_SCORES + bin_], best = bits, max(best, bits)
     return best
@@ -58,13 +58,13 @@ def _score_all(
 
 @inline
 def _search_column(form: Form, scoring: Scoring, bins: Bins, scratch: I64s, cut: I64s) -> None:
-    running, missing = Bins(scratch, int64(CELLS), bins.count), read_cell(form, bins, MISSING)
+    running, missing = Bins(scratch, int64(CELLS), bins.size), read_cell(form, bins, MISSING)
     for plane in range(planes_of(form)):
         total, own = 0, offset(bins.cells, plane * bins.plane)
-        for bin_ in range(bins.count):
+        for bin_ in range(bins.size):
             total += own[bin_]
             scratch[CELLS * plane + bin_] = total
-    node = plus(missing, read_cell(form, running, bins.count - 1))
+    node = plus(missing, read_cell(form, running, bins.size - 1))
     best, best_bin, left = -1, 0, node
     for turn in range(1 + (missing.h > 0)):
         before = Sums(turn * missing.g, turn * missing.h, turn * missing.n)
@@ -73,9 +73,9 @@ def _search_column(form: Form, scoring: Scoring, bins: Bins, scratch: I64s, cut:
         else:
             bits = _score_all(scoring, scoring.plain, form.packed, form.counted, node, before, running)
         if bits > best:
-            first = bins.count
-            for bin_ in range(bins.count):
-                first = min(first, bin_ if scratch[_SCORES + bin_] == bits else bins.count)
+            first = bins.size
+            for bin_ in range(bins.size):
+                first = min(first, bin_ if scratch[_SCORES + bin_] == bits else bins.size)
             best, best_bin, left = bits, first + 256 * turn, plus(before, read_cell(form, running, first))
     write_cut(cut, scoring, form, bins, bits_float(best) if best >= 0 else NOT_ALLOWED, best_bin, node, left)
 
@@ -101,7 +101,7 @@ def _unbundle(team: Team, form: Form, joined: Bins, part: int, n_bins: int, scra
 def _add_up(form: Form, bins: Bins, totals: I64s) -> None:
     for plane in range(planes_of(form)):
         total = 0
-        for cell in range(plane * bins.plane, plane * bins.plane + bins.count):
+        for cell in range(plane * bins.plane, plane * bins.plane + bins.size):
             total += bins.cells[cell]
         totals[plane] = total
 
@@ -139,7 +139,7 @@ def search(job: Boost, team: Team, tree: Tree, entry: I64s, member: int) -> None
                 bins = (
                     Bins(offset(scratch, _UNBUNDLED), int64(CELLS), int64(job.n_bins[column])) if is_joined else whole
                 )
-                varies = not is_joined or _unbundle(team, form, whole, part, bins.count, scratch)
+                varies = not is_joined or _unbundle(team, form, whole, part, bins.size, scratch)
                 cut[CUT_PLACE] = drawn_place(job, tree, node, position) if varies else -1
                 if cut[CUT_PLACE] >= 0:
                     _search_column(form, scoring_for(job, units, node, column), bins, scratch, cut)

@@ -67,7 +67,7 @@ def _search_column(form: Form, scoring: Scoring, bins: Bins, cut: I64s) -> None:
         left = Sums(
             upto.g - own.g + turn * missing.g, upto.h - own.h + turn * missing.h, upto.n - own.n + turn * missing.n
         )
-        for bin_ in range(first, min(first + _RUN, bins.count)):
+        for bin_ in range(first, min(first + _RUN, bins.size)):
             left = plus(left, read_cell(form, bins, bin_))
             score = cut_score(scoring, scoring.plain, node, left)
             if score > best:

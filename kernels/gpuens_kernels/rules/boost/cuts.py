@@ -47,7 +47,7 @@ class Bins(NamedTuple):
 
     cells: I64s
     plane: int  # from one word of a cell to the next
-    count: int
+    size: int
 
 
 class Units(NamedTuple):
@@ -154,7 +154,7 @@ def write_cut(
         score = (score - penalty) / (node.h + 2.0 * scoring.l2)
     reals(cut)[CUT_GAIN], first_right = score, (turned & 255) + 1
     if score >= 0.0:
-        while first_right < bins.count and read_cell(form, bins, first_right).h == 0:
+        while first_right < bins.size and read_cell(form, bins, first_right).h == 0:
             first_right += 1
         cut[CUT_LEFT], cut[CUT_RIGHT] = turned & 255, first_right
         cut[CUT_TURN] = turned >> 8 if read_cell(form, bins, MISSING).h else int64(2 * left.h > node.h)

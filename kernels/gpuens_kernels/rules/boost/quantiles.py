@@ -1,7 +1,7 @@
 """Weighted quantiles of the sampled rows' residuals, a digit at a time from the top: exact, and with no sort.
 
-A *group* is a leaf, or all rows for Huber's delta, which takes the residuals' magnitudes. It has a tally for each digit,
-then the digits found so far and the weight that is still to be passed. All start as zeros.
+A *group* is a leaf, or all rows for Huber's delta, which takes the residuals' magnitudes. It has a tally for each
+digit, then the digits found so far and the weight that is still to be passed. All start as zeros.
 """
 
 from gpuens_kernels.boosting import QUANTILE

@@ -2,7 +2,7 @@
 
 Derivatives are found as floats, with their largest magnitudes. Those give the powers of two that turn them into
 integers whose sums stay below 2**61. A histogram then adds a row's *words*: usually one, which packs the gradient and
-the hessian rounded so that each sums to 31 bits; else two, in full. A last word counts rows if leaves must have several.
+the hessian rounded so that each sums to 31 bits; else two, in full. A last word may count the rows.
 """
 
 from typing import NamedTuple

@@ -49,7 +49,7 @@ CUT_WORDS = 8
 #: A leaf's sums. The last two are for classic boosting.
 LEAF_G, LEAF_H, LEAF_ROWS, LEAF_DIVISOR, LEAF_SQUARES = range(5)
 LEAF_WORDS = 5
-#: From one column's cells to the next. At 256, the first bins of all columns would compete for one set of a CPU's cache.
+#: From one column's cells to the next. At 256, all columns' first bins would compete for one set of a CPU's cache.
 CELLS = 264
 
 
