@@ -40,6 +40,7 @@ def parquet_frames(folder: Path, max_rows: int) -> Iterator[tuple[str, Any, np.n
     for name, about in json.loads((folder / "index.json").read_text()).items():
         frame = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0).head(max_rows)
         y = frame.pop("target").to_numpy()
+        y = y if about["task"] == "regression" else np.unique(y, return_inverse=True)[1]
         yield name, frame, y, 0 if about["task"] == "regression" else len(np.unique(y))
 
 

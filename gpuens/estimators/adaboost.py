@@ -107,7 +107,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
     def _tree_learner(self, X: Any, y: Any, sample_weight: Any, seed: int) -> tuple[Any, Targets, str]:
         params = {**(self._grown_as or {}), "bootstrap": False, "max_samples": None, "random_state": seed % 2**32}
         X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=False))
-        class_weight, factors = params.pop("class_weight"), 1.0
+        class_weight, factors = params.pop("class_weight"), None
         if class_weight is not None:
             factors = compute_sample_weight(class_weight, targets.classes[0][targets.values[:, 0]])
         trainer = make_trainer(self, params, X, targets, int(self.n_estimators))

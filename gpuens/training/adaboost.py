@@ -33,7 +33,7 @@ class Learner(Protocol):
 class TreeLearner:
     """Grows trees from one binned table."""
 
-    def __init__(self, trainer: Trainer, factors: np.ndarray | float, real: bool) -> None:
+    def __init__(self, trainer: Trainer, factors: np.ndarray | None, real: bool) -> None:
         self._trainer, self._factors, self._real = trainer, factors, real
         self._X = held_rows(trainer.backend, trainer.X, trainer.targets.rows)
         self.forest = self._longer = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
@@ -41,7 +41,7 @@ class TreeLearner:
 
     def learn(self, weights: np.ndarray) -> np.ndarray:
         trainer, n_classes = self._trainer, self.forest.n_classes
-        trainer.reweigh(weights * self._factors)
+        trainer.reweigh(weights if self._factors is None else weights * self._factors)
         self._longer = trainer.extend(self.forest, len(self.forest.trees) + 1, verbose=False)
         sums = to_host(trainer.backend.predict(Trees(self._longer.trees[-1:]), leaf_width(n_classes), self._X))
         if n_classes == (2,) and not self._real:
@@ -73,7 +73,7 @@ class OtherLearner:
         self._member = member.set_params(**{name: self._random.randint(2**31 - 1) for name in seeded})
         if classes:
             return member_outputs(
-                member.fit(self._X, classes[0][y], sample_weight=weights), self._X, classes, self._real
+                member.fit(self._X, classes[0][y], sample_weight=weights.copy()), self._X, classes, self._real
             )
         rows = np.repeat(np.arange(len(y)), weights.astype(int))
         return member_outputs(member.fit(_safe_indexing(self._X, rows), y[rows]), self._X, classes, False)
@@ -98,7 +98,7 @@ class Verdict(NamedTuple):
     factors: np.ndarray | float  # on the weights; at most 1, so that nothing overflows
 
 
-Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], Verdict]  # of outputs, targets and weights
+Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], Verdict]  # of outputs, targets, and weights that sum to 1
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Rules:
 
     def samme(self, predicted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
         is_wrong = predicted != y
-        error = float((weights * is_wrong).sum() / weights.sum())
+        error = float((weights * is_wrong).sum())
         if not 0 < error < 1 - 1 / self.n_classes:
             return Verdict(error, float(error == 0), 1.0)
         say = self.rate * float(logs((1 - error) / error * (self.n_classes - 1)))
@@ -126,7 +126,7 @@ class Rules:
         losses = np.abs(predicted - y)
         losses /= losses.max() or 1
         losses = losses**2 if self.loss == "square" else 1 - exps(-losses) if self.loss == "exponential" else losses
-        error = float((weights * losses).sum() / weights.sum())
+        error = float((weights * losses).sum())
         if not 0 < error < 0.5:
             return Verdict(error, float(error == 0), 1.0)
         say = self.rate * float(logs((1 - error) / error))
@@ -139,7 +139,7 @@ def boost(learner: Learner, rule: Rule, targets: Targets, n_rounds: int, seed: i
     weights = np.ones(len(y)) if targets.weights is None else targets.weights / targets.weights.max()
     kept: list[tuple[float, float]] = []
     for index in range(n_rounds):
-        weights /= weights.sum()
+        weights *= 1 / weights.sum()
         np.maximum(weights, EPSILON, out=weights)
         given = weights if targets.classes else draw_counts(weights, seed, index)
         error, say, factors = rule(learner.learn(given), y, weights)
@@ -153,5 +153,5 @@ def boost(learner: Learner, rule: Rule, targets: Targets, n_rounds: int, seed: i
             progress(1, 0)
         if not (say and error):
             break
-        weights = weights * factors
+        weights *= factors
     return np.array(kept)

@@ -21,7 +21,8 @@ _FEWEST_STEPS = 16
 def _exponent_of_sum(magnitudes: np.ndarray) -> int:
     """Return an e such that the magnitudes sum to less than 2**e, and to not much less than half of that."""
     exponent = math.frexp(magnitudes.max())[1] - 31
-    return exponent + int(np.ceil(np.ldexp(magnitudes, -exponent)).astype(np.int64).sum()).bit_length()
+    scaled = np.ldexp(magnitudes, -exponent)
+    return exponent + int(np.ceil(scaled, out=scaled).sum(dtype=np.int64)).bit_length()
 
 
 def _sum_bits(n_rows: int, n_draws: int) -> int:
@@ -30,11 +31,12 @@ def _sum_bits(n_rows: int, n_draws: int) -> int:
 
 
 def _rounded(scaled: np.ndarray, what: str) -> np.ndarray:
-    """Round to integers, and say so if that blurs most of the numbers."""
-    if 2 * np.count_nonzero((np.abs(scaled) < _FEWEST_STEPS) & (scaled != 0)) > np.count_nonzero(scaled):
+    """Round to integers in place, and say so if that blurs most of the numbers."""
+    n_small = np.count_nonzero((scaled < _FEWEST_STEPS) & (scaled > -_FEWEST_STEPS))
+    if n_small and 2 * n_small > scaled.size + np.count_nonzero(scaled == 0):
         message = f"A few {what} are so large that most others are lost in the trees' sums, which hold about 17 digits."
         warnings.warn(f"{message} Look for placeholders such as 1e20.", RuntimeWarning, stacklevel=2)
-    return np.rint(scaled)
+    return np.rint(scaled, out=scaled)
 
 
 class _Weights(NamedTuple):
@@ -50,10 +52,10 @@ def _integer_weights(targets: Targets, bits: int, fine: bool) -> _Weights:
         return _Weights(np.ones(n_rows, np.int32), targets.weight_unit, bits)
     weights = np.ones(n_rows) if weights is None else weights
     shift = bits - _exponent_of_sum(weights)
-    counts = np.maximum(
-        _rounded(np.ldexp(weights, shift), "weights"), weights > 0
-    )  # a positive weight never becomes "no row"
-    return _Weights(counts.astype(np.int64), targets.weight_unit * math.ldexp(1.0, -shift), bits)
+    counts = _rounded(np.ldexp(weights, shift), "weights").astype(np.int64)
+    if counts.min() == 0:
+        counts = np.maximum(counts, weights > 0)  # a positive weight never becomes "no row"
+    return _Weights(counts, targets.weight_unit * math.ldexp(1.0, -shift), bits)
 
 
 def _pairs(weights: np.ndarray, values: np.ndarray | int, dtype: np.dtype | type) -> np.ndarray:

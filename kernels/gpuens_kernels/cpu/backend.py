@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,23 @@ class CpuBackend:
         return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
-        return predict_sums(trees, n_outputs, X, start, self._threads_for(X.shape[0] * len(trees)))
+        return predict_sums(trees, n_outputs, X, start, self._threads_for(_walks(X, trees)))
 
     def apply(self, trees: Trees, X: Any) -> np.ndarray:
-        return leaf_slots(trees, X, self._threads_for(X.shape[0] * len(trees)))
+        return leaf_slots(trees, X, self._threads_for(_walks(X, trees)))
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
-        return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(X.shape[0] * len(trees)))
+        return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(_walks(X, trees)))
+
+    @cached_property
+    def _most_threads(self) -> int:
+        return self.count_threads()
 
     def _threads_for(self, work: int) -> int:
         useful = work // _WORK_PER_THREAD
-        return min(useful, self.count_threads()) if useful > 1 else 1
+        return min(useful, self._most_threads) if useful > 1 else 1
+
+
+def _walks(X: Any, trees: Trees) -> int:
+    """Return rows × trees, in which a shallow tree counts for less."""
+    return X.shape[0] * len(trees) * min(len(trees[0]).bit_length(), 12) // 12

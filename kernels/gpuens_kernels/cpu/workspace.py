@@ -69,9 +69,11 @@ class Rows(NamedTuple):
 
 def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
     """Return zeros that share no cache line with another thread's memory."""
+    if size == 0:
+        return np.empty(0, dtype)
     n_bytes = size * np.dtype(dtype).itemsize
     block = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % _CACHE_LINE
+    start = -block.__array_interface__["data"][0] % _CACHE_LINE
     return block[start : start + n_bytes].view(dtype)
 
 

@@ -49,7 +49,7 @@ class CpuBooster:
             scratch=np.empty(n_threads * SCRATCH_WORDS, np.int64),
         )
         if not compiled(serve).signatures:  # compile on this thread, where Ctrl-C arrives
-            compiled(serve)(self._job, self._team._replace(stop=np.ones(1, np.uint8)), 0)
+            compiled(serve)(self._job, self._team, 0)
 
     def give(self, gradients: Any, hessians: Any) -> None:
         self._job.given[0], self._job.given[1] = gradients, hessians

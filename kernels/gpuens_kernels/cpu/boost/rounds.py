@@ -5,7 +5,7 @@ from gpuens_kernels.cpu.boost import passes
 from gpuens_kernels.cpu.boost.histograms import build, is_shared_by_rows
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS, search
 from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, partition, rows_of, shard_rows
-from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, claim, finish, next_turn
+from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, finish, next_task
 from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.jit import inline
 from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune
@@ -30,48 +30,44 @@ from gpuens_kernels.rules.boost.tree import (
 from gpuens_kernels.rules.boost.waves import choose, is_searched, open_entry, settle, start_tree
 from gpuens_kernels.rules.memory import offset
 
+#: DONE is 0, which ends a team's work.
 DONE, START, DERIVE, FIX, PARTITION, BUILD, SEARCH, ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(13)
 
 
 def serve(run: Boost, members: Team, member: int) -> None:
-    """Work with the other members until the rounds are done."""
+    """Work with the other members until the rounds are done.
+
+    The phases are not in a helper, because Numba optimises all that a helper calls once more.
+    """
     job, team = pointers(run), pointers(members)
-    turn = next_turn(team.board, 0, team.stop)
-    while turn % 2**PHASE_BITS != DONE:
-        for step in range(team.size):
-            task = (member + step) % team.size
-            if claim(team.board, turn, task):
-                _work(job, team, tree_at(job, 0), turn % 2**PHASE_BITS, task)
-                if finish(team.board, team.size):
-                    announce(team.board, turn, _next_phase(job, team, tree_at(job, 0), turn % 2**PHASE_BITS))
-                    break
-        turn = next_turn(team.board, turn, team.stop)
-
-
-@inline
-def _work(job: Boost, team: Team, tree: Tree, phase: int, task: int) -> None:
-    (begin, end), entry = shard_rows(job, team, task), entry_at(job, tree, 0)
-    if phase == DERIVE:
-        passes.derive_rows(job, tree, begin, end)
-    elif phase == FIX:
-        passes.fix_rows(job, tree, begin, end)
-        list_sample(job, team, tree, task)
-    elif phase == PARTITION:
-        partition(job, team, tree, task, entry[NODE])
-    elif phase in (BUILD, SEARCH):
-        build(job, team, tree, entry, task, phase == BUILD)
-        if phase == SEARCH:
-            search(job, team, tree, entry, task)
-    elif phase == ASSIGN:
-        assign_leaves(job, team, tree, task)
-    elif phase == SUM:
-        passes.sum_leaves(job, tree, offset(team.sums, task * job.sizes.capacity * LEAF_WORDS), begin, end)
-    elif phase == ADD:
-        add_leaves(job, tree, begin, end, 1)
-    elif phase == NORMALISE:
-        passes.normalise_rows(job, reals(offset(team.scratch, task * SCRATCH_WORDS)), begin, end)
-    elif phase != START:
-        passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
+    turn, task = next_task(team.board, team.size, team.stop, member)
+    while task >= 0:
+        phase, tree = turn % 2**PHASE_BITS, tree_at(job, 0)
+        (begin, end), entry = shard_rows(job, team, task), entry_at(job, tree, 0)
+        if phase == DERIVE:
+            passes.derive_rows(job, tree, begin, end)
+        elif phase == FIX:
+            passes.fix_rows(job, tree, begin, end)
+            list_sample(job, team, tree, task)
+        elif phase == PARTITION:
+            partition(job, team, tree, task, entry[NODE])
+        elif phase in (BUILD, SEARCH):
+            build(job, team, tree, entry, task, phase == BUILD)
+            if phase == SEARCH:
+                search(job, team, tree, entry, task)
+        elif phase == ASSIGN:
+            assign_leaves(job, team, tree, task)
+        elif phase == SUM:
+            passes.sum_leaves(job, tree, offset(team.sums, task * job.sizes.capacity * LEAF_WORDS), begin, end)
+        elif phase == ADD:
+            add_leaves(job, tree, begin, end, 1)
+        elif phase == NORMALISE:
+            passes.normalise_rows(job, reals(offset(team.scratch, task * SCRATCH_WORDS)), begin, end)
+        elif phase != START:
+            passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
+        if finish(team.board, team.size):
+            announce(team.board, turn, _next_phase(job, team, tree, phase))
+        turn, task = next_task(team.board, team.size, team.stop, member)
 
 
 @inline

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s
-from gpuens_kernels.rules.memory import atomic
+from gpuens_kernels.rules.memory import atomic, offset
 
 #: The board has a cache line for each of these, and then one for each task: the last turn in which it was claimed.
 TURN, FINISHED = 0, 16
@@ -44,19 +44,20 @@ def _yield_core(_: Any) -> Any:
 
 
 @inline
-def next_turn(board: I64s, last: int, stop: U8s) -> int:
-    """Wait for a turn after `last`. Return 0 if the team must stop."""
-    spins = 0
-    while _load(board) == last and not _load(stop):
-        spins += 1
+def next_task(board: I64s, n_tasks: int, stop: U8s, member: int) -> tuple[int, int]:
+    """Wait for a task and claim it. Return its turn and its number, which is −1 in phase 0 or if the team must stop."""
+    spins, tried = 0, -1
+    while True:
+        turn = _load(board)
+        if turn % 2**PHASE_BITS == 0 or _load(stop):
+            return turn, -1
+        for step in range(n_tasks * (turn != tried)):
+            task = (member + step) % n_tasks
+            if _load(offset(board, (2 + task) * LINE)) < turn and _max(board, (2 + task) * LINE, turn) < turn:
+                return turn, task
+        spins, tried = spins + 1, turn
         if spins > _SPINS:
             _yield_core()
-    return 0 if _load(stop) else _load(board)
-
-
-@inline
-def claim(board: I64s, turn: int, task: int) -> bool:
-    return _max(board, (2 + task) * LINE, turn) < turn
 
 
 @inline
