@@ -73,8 +73,12 @@ def main() -> None:
         # A fixed threshold stops malloc from keeping freed memory, which would hide part of the fit's.
         shares = [_python(call.format((name, *shape, n_classes)), MALLOC_MMAP_THRESHOLD_="65536") for shape in _SHAPES]
         print(f"| {family} | {task} | {first:.1f} | {second:.1f} | {max(map(float, shares)):.0%} |", flush=True)
-    for estimator in "RandomForestRegressor()", "DecisionTreeRegressor(criterion='absolute_error')":
-        slowest = max(seconds_to_stop(estimator, delay) for delay in (0.1, 1.5, 4, 7))
+    for estimator in (
+        "RandomForestRegressor()",
+        "DecisionTreeRegressor(criterion='absolute_error')",
+        "BoostedTreesRegressor(max_depth=0)",
+    ):
+        slowest = max(seconds_to_stop(estimator, delay) for delay in (0.1, 1.5, 4))
         print(f"Ctrl-C stops {estimator} within {slowest:.2f} s.")
 
 

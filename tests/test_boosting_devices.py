@@ -7,7 +7,8 @@ from sklearn.base import clone
 
 from gpuens.check import same_model
 from gpuens.estimators.boosting_parameters import REGRESSION_OBJECTIVES
-from gpuens_kernels.cuda.limits import Limits
+from gpuens_kernels import boost_plan
+from gpuens_kernels.cuda.limits import Limits, forced_limits
 from tests.emulator import emulated_gpu
 from tests.helpers import BT, GB, assert_cuda_equals_cpu, classifier, families, forest, messy_table, outputs
 
@@ -87,6 +88,15 @@ def test_columns_that_the_cpu_bundles_give_the_gpus_model(cupy, family):
     X, y = np.c_[one_hot, X, rng.integers(0, 40, 4200)], y + one_hot @ rng.normal(0, 5, 30) + 9 * np.isnan(X[:, 4])
     model = forest(family, 0, n_estimators=2, max_depth=5, **{"min_samples_leaf": 9} if family == GB else {})
     assert_cuda_equals_cpu(cupy, model, Limits(), X, y, rng.lognormal(0, 9, 4200) if family == GB else None)
+
+
+@families(GB, BT)
+def test_a_round_may_be_cut_into_batches(device, family, monkeypatch):
+    X, y = messy_table(np.random.default_rng(3), 200, 3, 6)
+    expected = classifier(family, n_estimators=3).fit(X, y)
+    monkeypatch.setattr(boost_plan, "_BATCH_BYTES", 12_000)  # four trees
+    with forced_limits(Limits(boosted_trees=2)):
+        assert same_model(classifier(family, n_estimators=3, device=device).fit(X, y), expected)
 
 
 def counters(n_classes=2, **params):

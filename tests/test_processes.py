@@ -16,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 X = np.random.default_rng(14).normal(size=(3000, 5))
 def work(_=None):
     model = gpuens.RandomForestRegressor(n_estimators=4, max_depth=6, n_jobs=2, random_state=0)
-    return model.fit(X, X[:, 0] * X[:, 1]).predict(X)
+    booster, longer = gpuens.BoostedTreesRegressor(n_estimators=9, n_jobs=2), np.tile(X, (9, 1))
+    return model.fit(X, X[:, 0] * X[:, 1]).predict(X) + booster.fit(longer, longer[:, 0]).predict(X)
 expected = work()
 def check(_=None):
     np.testing.assert_allclose(work(), expected, atol=1e-5)

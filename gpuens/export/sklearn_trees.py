@@ -80,7 +80,9 @@ class SklearnTrees(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         numbers = self._numbers[index]
-        return SklearnTrees(self._build, numbers) if numbers.ndim else self._build(int(numbers))
+        if numbers.ndim == 0:
+            return self._build(int(numbers))
+        return SklearnTrees(self._build, numbers) if self.shape[1:] else list(map(self._build, numbers.tolist()))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.fromiter(self.ravel(), object).reshape(self.shape)

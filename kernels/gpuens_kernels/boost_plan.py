@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boosting import ABSOLUTE, GIVEN, HUBER, QUANTILE, SOFTMAX, Problem, Shape
+from gpuens_kernels.boosting import ABSOLUTE, GIVEN, HUBER, QUANTILE, SOFTMAX, Problem, Rounds, Shape
 from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.interface import Table
+from gpuens_kernels.plan import runs
 from gpuens_kernels.rules.boost.rows import normaliser
 from gpuens_kernels.rules.boost.tree import (
     CELLS,
@@ -53,8 +54,22 @@ def slot_bytes(sizes: Sizes) -> int:
     return 8 * CELLS * sizes.width * sizes.n_planes
 
 
-def rounds_that_fit(problem: Problem, sizes: Sizes) -> int:
-    return max(_BATCH_BYTES // (8 * NODE_WORDS * sizes.capacity * problem.n_outputs), 1)
+def trees_that_fit(sizes: Sizes, wanted: int) -> int:
+    """Return the trees in a batch. A tree of unlimited depth has room for a leaf for each row."""
+    return max(min(_BATCH_BYTES // (8 * NODE_WORDS * sizes.capacity), wanted) // sizes.n_lanes, 1) * sizes.n_lanes
+
+
+def run_batches(job: Boost, rounds: range, grow: Callable[[np.ndarray, int], Rounds]) -> Rounds:
+    """Implement `Booster.run`, given a function that sets the clock and grows some trees."""
+    n_outputs, parts = job.problem.n_outputs, []
+    for part in runs(len(rounds) * n_outputs, len(job.states)):
+        clock = np.array([rounds.start + part.start // n_outputs, 0, part.start % n_outputs])
+        parts.append(grow(clock, part.stop - part.start))
+    if len(parts) == 1:
+        return parts[0]
+    most = max(part.nodes.shape[1] for part in parts)
+    nodes = [np.pad(part.nodes, ((0, 0), (0, most - part.nodes.shape[1]), (0, 0))) for part in parts]
+    return Rounds(np.concatenate([part.states for part in parts]), np.concatenate(nodes))
 
 
 def make_boost(
@@ -65,10 +80,10 @@ def make_boost(
     shape: Shape,
     sizes: Sizes,
     scores: np.ndarray,
-    batch: int,
+    n_trees: int,
 ) -> Boost:
-    """Set up a run of `batch` rounds at a time in the memory of `arrays`, which is NumPy or CuPy."""
-    n_rows, n_trees = table.codes.n_rows, batch * problem.n_outputs
+    """Set up a run of `n_trees` at a time in the memory of `arrays`, which is NumPy or CuPy."""
+    n_rows = table.codes.n_rows
     normalisers = np.empty(n_rows * (problem.loss == SOFTMAX))
     if normalisers.size:
         compiled(_normalise)(scores, normalisers)

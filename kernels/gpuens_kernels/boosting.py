@@ -64,7 +64,7 @@ class Booster(Protocol):
 
     @property
     def batch(self) -> int:
-        """Return the most rounds that `run` takes."""
+        """Return the rounds that are best run together."""
 
     @property
     def scores(self) -> Any:
@@ -74,4 +74,4 @@ class Booster(Protocol):
         """Set the next round's unweighted derivatives, which are shaped as the scores."""
 
     def run(self, rounds: range) -> Rounds:
-        """Grow these rounds, and add them to the scores. The next call may overwrite the result."""
+        """Grow these rounds, and add them to the scores."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, rounds_that_fit, slot_bytes
+from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, run_batches, slot_bytes, trees_that_fit
 from gpuens_kernels.boosting import Problem, Rounds, Shape
 from gpuens_kernels.cpu.boost.bundles import make_bundles
 from gpuens_kernels.cpu.boost.rounds import START, serve
@@ -14,11 +14,12 @@ from gpuens_kernels.cpu.boost.team import LINE, TURN
 from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import Table
-from gpuens_kernels.rules.boost.tree import LEAF_WORDS
+from gpuens_kernels.rules.boost.tree import LEAF_WORDS, N_NODES
 
 _HELD_ROWS = 1024  # with fewer, building both children costs less than fetching the parent's histogram
 _HELD_BYTES = 2**30
 _BATCH_CELLS = 2**28  # rows × columns × trees: a tenth of a second or so, after which the progress bar moves
+_LONG_TREE = 2**33  # cells × nodes, beyond which one tree could delay Ctrl-C
 _FEWEST_ROWS = 2000  # a tree of fewer rows takes about as long as one of this many
 _SMALL_TREE = 1024  # nodes that can afford 256 tallies each
 _SLACK = 64  # ids that are read ahead
@@ -31,13 +32,14 @@ class CpuBooster:
         held = min(most_splits(shape, n_rows), n_rows // _HELD_ROWS, _HELD_BYTES // slot_bytes(sizes))
         digit_bits = sizes.digit_bits * (2 if sizes.capacity <= _SMALL_TREE else 1)
         sizes = sizes._replace(n_slots=2 + held, held_rows=_HELD_ROWS, digit_bits=digit_bits)
-        self._round_cells = max(n_rows, _FEWEST_ROWS) * sizes.width * problem.n_outputs
-        self.batch = min(rounds_that_fit(problem, sizes), _BATCH_CELLS // self._round_cells + 1)
-        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, scores, self.batch)
+        self._tree_cells = max(n_rows, _FEWEST_ROWS) * sizes.width
+        n_trees = trees_that_fit(sizes, _BATCH_CELLS // self._tree_cells)
+        self.batch = max(n_trees // problem.n_outputs, 1)
+        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, scores, n_trees)
         self.scores = self._job.scores
         self._team = Team(
             size=n_threads,
-            n_rounds=0,
+            n_trees=0,
             board=np.zeros((2 + n_threads) * LINE, np.int64),
             stop=np.zeros(1, np.uint8),
             bundles=bundles,
@@ -55,13 +57,17 @@ class CpuBooster:
         self._job.given[0], self._job.given[1] = gradients, hessians
 
     def run(self, rounds: range) -> Rounds:
-        job, team, n_trees = self._job, self._team, len(rounds) * self._job.problem.n_outputs
-        job.clock[:], job.states[:n_trees], team.board[:] = (rounds.start, 0, 0), 0, 0
+        return run_batches(self._job, rounds, self._grow)
+
+    def _grow(self, clock: np.ndarray, n_trees: int) -> Rounds:
+        job, team = self._job, self._team
+        job.clock[:], job.states[:n_trees], team.board[:] = clock, 0, 0
         team.board[TURN] = START
 
         def work(members: Queue[int]) -> None:
             for member in members:
-                compiled(serve)(job, team._replace(n_rounds=len(rounds), stop=members.stop), member)
+                compiled(serve)(job, team._replace(n_trees=n_trees, stop=members.stop), member)
 
-        share(range(team.size), work, team.size, watches=len(rounds) * self._round_cells * job.sizes.capacity > 2**32)
-        return Rounds(job.states[:n_trees], job.nodes[:n_trees])
+        share(range(team.size), work, team.size, watches=self._tree_cells * job.sizes.capacity > _LONG_TREE)
+        states = job.states[:n_trees].copy()
+        return Rounds(states, job.nodes[:n_trees, : states[:, N_NODES].max()].copy())

@@ -117,7 +117,7 @@ def _after_tree(job: Boost, team: Team, tree: Tree, phase: int) -> int:
         if phase < TOTAL_LOSS and job.problem.classic:
             return max(phase + 1, LARGEST_LOSS)
     tick(job)
-    return DONE if job.clock[PLACE] == team.n_rounds else START if job.problem.loss == HUBER else DERIVE
+    return DONE if job.clock[PLACE] == team.n_trees else START if job.problem.loss == HUBER else DERIVE
 
 
 @inline

@@ -32,7 +32,7 @@ _ALIGNMENT = 64  # rows, so that shards share no cache line
 
 class Team(NamedTuple):
     size: int
-    n_rounds: int
+    n_trees: int  # to grow
     board: I64s
     stop: U8s
     bundles: Bundles

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, rounds_that_fit, slot_bytes
+from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, run_batches, slot_bytes, trees_that_fit
 from gpuens_kernels.boosting import GIVEN, HUBER, SOFTMAX, Problem, Rounds, Shape
 from gpuens_kernels.cuda.boost import passes
 from gpuens_kernels.cuda.boost.histograms import build_wave
@@ -16,7 +16,7 @@ from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import Kernel
 from gpuens_kernels.interface import Table
-from gpuens_kernels.rules.boost.tree import CUT_WORDS, LEAF_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
+from gpuens_kernels.rules.boost.tree import CUT_WORDS, FIRST_OUTPUT, LEAF_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
 
 Steps = list[Callable[[], None]]
 
@@ -39,10 +39,10 @@ def _choose_sizes(gpu: Gpu, limits: Limits, table: Table, problem: Problem, shap
     if shape.max_splits:  # with room for nodes that are opened ahead, in vain
         sizes = sizes._replace(capacity=sizes.capacity + 2 * n_splits)
     sizes = sizes._replace(wave=wave, n_slots=2 * wave + held)
-    node_bytes = 8 * (8 + bool(sizes.digit_bits) * 2**sizes.digit_bits)
+    node_bytes = 8 * (NODE_WORDS + 8 + bool(sizes.digit_bits) * 2**sizes.digit_bits)
     lane_bytes = 28 * n_rows + sizes.n_slots * slot_bytes(sizes) + 16 * wave * sizes.width * CUT_WORDS
     lane_bytes += sizes.capacity * node_bytes
-    of_outputs = (24 if problem.loss == GIVEN else 8) * n_rows + 8 * NODE_WORDS * sizes.capacity
+    of_outputs = (24 if problem.loss == GIVEN else 8) * n_rows
     shared_bytes = (16 + table.codes.stride) * n_rows + problem.targets.nbytes + problem.n_outputs * of_outputs
     gpu.require(shared_bytes + lane_bytes, "boosting")
     room = min((gpu.free_bytes() - shared_bytes) // 2, _LANES_BYTES)
@@ -55,20 +55,10 @@ class CudaBooster:
         self, gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape, scores: np.ndarray
     ) -> None:
         sizes, n_rows = _choose_sizes(gpu, limits, table, problem, shape), table.codes.n_rows
-        round_cells = n_rows * sizes.width * problem.n_outputs
-        self.batch = min(rounds_that_fit(problem, sizes), _BATCH_CELLS // round_cells + 1, _MOST_ROUNDS)
-        self._gpu, self._job = (
-            gpu,
-            make_boost(
-                gpu.arrays,
-                lambda array: gpu.upload(array, array.dtype),
-                table,
-                problem,
-                shape,
-                sizes,
-                scores,
-                self.batch,
-            ),
+        n_trees = trees_that_fit(sizes, min(_BATCH_CELLS // (n_rows * sizes.width), _MOST_ROUNDS * problem.n_outputs))
+        self._gpu, self.batch = gpu, max(n_trees // problem.n_outputs, 1)
+        self._job = make_boost(
+            gpu.arrays, lambda array: gpu.upload(array, array.dtype), table, problem, shape, sizes, scores, n_trees
         )
         self.scores = self._job.scores
         whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
@@ -132,17 +122,21 @@ class CudaBooster:
                 self._job.given[index] = self._gpu.upload(values, np.float64)
 
     def run(self, rounds: range) -> Rounds:
-        job, n_lanes, n_outputs = self._job, self._job.sizes.n_lanes, self._job.problem.n_outputs
         with self._gpu.current():
-            job.clock.set(np.array([rounds.start, 0, 0], np.int64))
-            job.states.fill(0)
-            for end in range(n_lanes, len(rounds) * n_outputs + 1, n_lanes):
-                _launch(self._opening + self._wave * self._waves_per_look)
-                while not self._is_bounded and job.states[end - n_lanes : end].get()[:, N_ENTRIES].any():
-                    _launch(self._wave * self._waves_per_look)
-                _launch([*self._closing, *(self._after_round if end % n_outputs == 0 else []), self._tick])
-            states = job.states[: len(rounds) * n_outputs].get()
-            return Rounds(states, job.nodes[: len(states), : int(states[:, N_NODES].max())].get())
+            return run_batches(self._job, rounds, self._grow)
+
+    def _grow(self, clock: np.ndarray, n_trees: int) -> Rounds:
+        job, n_lanes = self._job, self._job.sizes.n_lanes
+        job.clock.set(clock)
+        job.states.fill(0)
+        for end in range(n_lanes, n_trees + 1, n_lanes):
+            _launch(self._opening + self._wave * self._waves_per_look)
+            while not self._is_bounded and job.states[end - n_lanes : end].get()[:, N_ENTRIES].any():
+                _launch(self._wave * self._waves_per_look)
+            ends_round = (clock[FIRST_OUTPUT] + end) % job.problem.n_outputs == 0
+            _launch([*self._closing, *(self._after_round if ends_round else []), self._tick])
+        states = job.states[:n_trees].get()
+        return Rounds(states, job.nodes[:n_trees, : int(states[:, N_NODES].max())].get())
 
 
 def _launch(steps: Steps) -> None:

@@ -13,7 +13,7 @@ from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I32s, I64s, Int32
 from gpuens_kernels.rules.memory import offset, reinterpret
 
-#: The clock: the round, its place in the batch, and the output of lane 0.
+#: The clock: the round, and the place in the batch and the output of lane 0's tree.
 ROUND, PLACE, FIRST_OUTPUT = range(3)
 
 #: A tree's state, which starts as zeros. Its rows' pairs: the largest magnitudes (f), and sums in fixed point.
@@ -78,8 +78,8 @@ class Boost(NamedTuple):
     scores: F64s  # [n_outputs, n_rows]
     normalisers: F64s  # [n_rows]  for SOFTMAX: ln Σ e**score
     given: F64s  # [2, n_outputs, n_rows]  for GIVEN
-    states: I64s  # [batch, n_outputs, STATE_WORDS]
-    nodes: I64s  # [batch, n_outputs, capacity, NODE_WORDS]
+    states: I64s  # [trees in a batch, STATE_WORDS]
+    nodes: I64s  # [trees in a batch, capacity, NODE_WORDS]
     pairs: I64s  # [n_rows, 2]  weighted gradient and hessian, as floats and then fixed. 0, 0 if not sampled.
     leaves: I32s  # [n_rows]
     cells: I64s  # [n_slots, n_planes, width, CELLS]
@@ -107,7 +107,7 @@ def reals(words: I64s) -> F64s:
 @inline
 def tree_at(job: Boost, lane: int) -> Tree:
     output, n_rows = job.clock[FIRST_OUTPUT] + lane, job.codes.n_rows
-    index = job.clock[PLACE] * job.problem.n_outputs + output
+    index = job.clock[PLACE] + lane
     state, nodes = offset(job.states, index * STATE_WORDS), offset(job.nodes, index * job.sizes.capacity * NODE_WORDS)
     return Tree(lane, output, state, nodes, offset(job.pairs, 2 * lane * n_rows), offset(job.scores, output * n_rows))
 
@@ -140,8 +140,8 @@ def slot_at(job: Boost, tree: Tree, slot: int) -> I64s:
 @inline
 def tick(job: Boost) -> None:
     """Move on to the next trees."""
+    job.clock[PLACE] += job.sizes.n_lanes
     job.clock[FIRST_OUTPUT] += job.sizes.n_lanes
     if job.clock[FIRST_OUTPUT] == job.problem.n_outputs:
         job.clock[FIRST_OUTPUT] = 0
         job.clock[ROUND] += 1
-        job.clock[PLACE] += 1
