@@ -62,7 +62,7 @@ def held_out_loss(model: Any, X: np.ndarray, y: np.ndarray) -> float:
 
 def figures(model: Any, X: np.ndarray, y: np.ndarray, n_test: int) -> tuple[float, float, float]:
     """Return the seconds to fit and to predict, and the held-out loss. Short fits get several tries."""
-    clone(model).fit(X[:1000], y[:1000] if y.dtype.kind == "f" else np.arange(len(y[:1000])) % 2).predict(X[:9])
+    clone(model).fit(X[:5000], y[:5000]).predict(X[:9])
     fits = [seconds(lambda: model.fit(X[:-n_test], y[:-n_test]))]
     while sum(fits) < 1.5 and len(fits) < 3:
         fits.append(seconds(lambda: model.fit(X[:-n_test], y[:-n_test])))
