@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path(__file__).parent.parent
-_SECONDS = 570
+_SECONDS = 460
 
 
 class Step(NamedTuple):

@@ -88,6 +88,12 @@ def test_early_stopping_works_on_rows_sorted_by_target(device, family, params):
     assert_array_equal(stages[-1], model.predict(x[:5, None]))
 
 
+def test_held_out_rows_have_no_say_in_the_categories():
+    frame = FRAME.assign(city=[f"city {row // 20}" if row % 20 else f"once {row}" for row in range(400)])
+    model = regressor(BT, early_stopping_rounds=2, validation_fraction=0.5).fit(frame, Y)
+    assert 20 < len(model._schema.levels[0]) < 40
+
+
 def test_holding_rows_out_keeps_every_class_in_training():
     X, y = np.arange(40.0)[:, None], np.arange(40).clip(30)
     assert_array_equal(

@@ -225,7 +225,7 @@ def _as_meant(column: Column, label: str) -> Column:
         warnings.warn(
             f"Column {label} is text such as {example!r}, so its {len(spelt):,} values are taken as categories, in "
             "no order. If they are numbers or dates, convert the column. If not, list it in categorical_features.",
-            stacklevel=7,
+            stacklevel=8,
         )
     return column
 

@@ -82,13 +82,15 @@ class TreeEstimator(BaseEstimator):
         """Check everything that was given. Set the schema, unless the fit continues another."""
         table = read_table(X)
         targets = self._targets(table, y, sample_weight)
+        return self._numbers(table, targets, shape, continues), targets
+
+    def _numbers(self, table: RawTable, targets: Targets, shape: TreeShape, continues: bool) -> Any:
         if continues:
-            return self._schema.encode(table, type(self).__name__), targets
+            return self._schema.encode(table, type(self).__name__)
+        marked = marked_columns(self._marked(), table.names, table.shape[1])
         self._schema: Schema
-        self._schema, X = learn_schema(
-            table, marked_columns(self._marked(), table.names, table.shape[1]), targets, shape
-        )
-        return X, targets
+        self._schema, X = learn_schema(table, marked, targets, shape)
+        return X
 
     def _describe(self, classes: list[np.ndarray], n_outputs: int, device: str) -> None:
         """Set the attributes that follow from the schema and the targets."""

@@ -143,14 +143,12 @@ class _BoostedTrees(Boosting):
         check_parameters(self)
         if self.max_bin > N_BINS + 1:
             warnings.warn(f"max_bin={self.max_bin} acts as {N_BINS + 1}, the most that gpuens has.", stacklevel=5)
-        (X, targets), seed = self._read(X, y, sample_weight, earlier), self._seed(earlier)
+        seed = self._seed(earlier)
+        (X, targets, _), validation = self._read(X, y, sample_weight, earlier, seed, holds_out)
         objective, is_custom = self._objective(), callable(self.objective)
         self._metrics()  # refuses an unsuitable one before any work
-        if not targets.classes:
-            check_range(objective, f"objective={self.objective!r}", targets.values)
         n_outputs = objective.count_outputs(targets)
         data = Data(X, self._reweighted(targets), _checked_margins(margins, (X.shape[0], n_outputs)))
-        data, validation = self._hold_out(data, seed) if holds_out else (data, None)
         start = np.zeros(n_outputs) if margins is not None or is_custom else best_start(objective, data.targets)
         if self.base_score is not None:
             check_range(objective, "base_score", np.array([self.base_score]))
@@ -162,7 +160,7 @@ class _BoostedTrees(Boosting):
         if callable(self.objective):
             fit.derive = user_derivatives(self.objective, data.targets.values, is_on_gpu(X))
         if validation:
-            self._watch(fit, "validation_0", validation)
+            self._watch(fit, "validation_0", validation._replace(margins=data.margins))
         return fit
 
     def _reweighted(self, targets: Targets) -> Targets:

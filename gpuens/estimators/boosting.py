@@ -23,13 +23,14 @@ from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
 from gpuens.training.boosting import Fit, Watched, scores_so_far
 from gpuens.training.metrics import squeezed
-from gpuens.training.objectives import Objective, make_problem
+from gpuens.training.objectives import Objective, check_range, make_problem
 from gpuens_kernels import boosting
 from gpuens_kernels.boost_plan import without_idle_limit
 from gpuens_kernels.boosting import Shape
 from gpuens_kernels.interface import Trees
 from gpuens_kernels.plan import float_type
 
+_TREES_PER_FULL_ONE = 10  # boosted trees that take as long as one of a forest
 _NO_WEIGHTS = np.empty(0)
 _INVERSES = {
     "log": boosting.TO_EXP,
@@ -93,23 +94,28 @@ class Boosting(TreeEstimator):
         check_more_members(self.n_estimators, self.n_estimators_)
         return copy.copy(self)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Any, Targets]:
-        """Check the training data. Take the schema and the loss from the `earlier` estimator, if there is one."""
-        if earlier is not None:
-            self._schema = earlier._schema
-        X, targets = self._prepare(
-            X, y, sample_weight, TreeShape(many=False, deep=False), continues=earlier is not None
-        )
-        if earlier is not None:
-            check_same_outputs(earlier._classes, earlier.n_outputs_, targets)
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, earlier: Any, seed: int, holds_out: bool
+    ) -> tuple[Data, Data | None]:
+        """Return the rows to train on, and any that are held out: those have no say in the order of categories."""
+        table, validation = read_table(X), None
+        targets = self._targets(table, y, sample_weight)
         if targets.classes and (fewest := min(targets.n_classes)) < 2:
             raise ValueError(f"y has {fewest} class, and boosting needs at least 2 classes.")
         self._classes = targets.classes
         objective = self._objective()
-        if earlier is not None and earlier._link_name != objective.link:
-            raise ValueError("A fit can continue a model only with a loss whose scores mean the same.")
         self._link_name: str = objective.link
-        return X, targets
+        if not targets.classes:
+            check_range(objective, repr(getattr(self, "objective", None)), targets.values)
+        if earlier is not None:
+            check_same_outputs(earlier._classes, earlier.n_outputs_, targets)
+            if earlier._link_name != objective.link:
+                raise ValueError("A fit can continue a model only with a loss whose scores mean the same.")
+            self._schema = earlier._schema
+        if holds_out:
+            targets, validation = held_out(targets, float(self.validation_fraction), seed)
+        X = self._numbers(table, targets, TreeShape(many=False, deep=False), continues=earlier is not None)
+        return Data(X, targets, None), validation and Data(X, validation, None)
 
     def _read_other(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
         """Check data to evaluate on."""
@@ -127,15 +133,10 @@ class Boosting(TreeEstimator):
         """Bin the rows, and make ready to add rounds to the model."""
         X, targets, _ = data
         (n_rows, n_columns), n_outputs = (len(targets.values), X.shape[1]), model.n_outputs
-        backend = fit_backend(
-            self.device, self.n_jobs, X, n_rows * n_columns * n_outputs * int(self.n_estimators) // 10
-        )
+        n_trees = n_outputs * int(self.n_estimators)
+        backend = fit_backend(self.device, self.n_jobs, X, n_rows * n_columns * n_trees // _TREES_PER_FULL_ONE)
         on_cpu = backend.name == "cpu"
-        n_bytes = (
-            n_columns * (2 * n_rows + 2**15) * on_cpu
-            + n_rows * (16 * n_outputs + 44)
-            + 300 * n_outputs * int(self.n_estimators)
-        )
+        n_bytes = n_columns * (2 * n_rows + 2**15) * on_cpu + n_rows * (16 * n_outputs + 44) + 200 * n_trees
         require_memory(n_bytes, "This fit", "Use fewer rows, columns, classes or rounds.")
         X = to_host(X) if on_cpu else X
         table = backend.bin(X.tocsc() if scipy.sparse.issparse(X) else X, targets.rows, max_bins)
@@ -144,15 +145,10 @@ class Boosting(TreeEstimator):
         scores = np.empty((n_outputs, n_rows))
         rows = held_rows(backend, X, targets.rows) if model.n_rounds else None
         scores[:] = to_host(scores_so_far(backend, model, rows, data.start(model))).T
-        booster = backend.boost(
-            table, problem, without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows), scores
-        )
+        shape = without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows)
+        booster = backend.boost(table, problem, shape, scores)
         model = replace(model, singles=model.singles and float_type(X.dtype) is np.float32)
         return Fit(backend, booster, problem, unit, float(self.learning_rate), model)
-
-    def _hold_out(self, data: Data, seed: int) -> tuple[Data, Data]:
-        training, validation = held_out(data.targets, float(self.validation_fraction), seed)
-        return data._replace(targets=training), data._replace(targets=validation)
 
     def _watch(self, fit: Fit, name: str, data: Data) -> None:
         X = held_rows(fit.backend, data.X, data.targets.rows)

@@ -22,7 +22,7 @@ from gpuens.training.adaboost import member_outputs
 from gpuens.training.boosting import Fit
 from gpuens.training.metrics import squeezed
 from gpuens.training.monitoring import counting_rounds
-from gpuens.training.objectives import Objective, best_start, check_range, make_problem, to_scores, weighted_quantile
+from gpuens.training.objectives import Objective, best_start, make_problem, to_scores, weighted_quantile
 from gpuens_kernels import boosting
 from gpuens_kernels.boosting import Shape
 from gpuens_kernels.cpu.boost.results import mean_loss
@@ -102,20 +102,16 @@ class _GradientBoosting(Ensemble, Boosting):
 
     def _start(self, X: Any, y: Any, sample_weight: Any, earlier: Any, holds_out: bool) -> Fit:
         check_parameters(self)
-        (encoded, targets), seed = self._read(X, y, sample_weight, earlier), self._seed(earlier)
-        objective, data = self._objective(), Data(encoded, targets, None)
-        if not targets.classes:
-            check_range(objective, f"loss={self.loss!r}", targets.values)
-        data, validation = self._hold_out(data, seed) if holds_out else (data, None)
+        seed = self._seed(earlier)
+        data, validation = self._read(X, y, sample_weight, earlier, seed, holds_out)
+        objective = self._objective()
         if earlier is None:
             self._forget("train_score_", *_OUT_OF_BAG)
             self._first_guess = self._fitted_init(X, data.targets) if hasattr(self.init, "fit") else self.init
             start = best_start(objective, data.targets) * (self.init is None)
-        model = self._empty_model(encoded, start, seed) if earlier is None else earlier._boosted
-        data, self.max_features_ = (
-            data._replace(margins=self._margins(X, None)),
-            feature_count(self.max_features, encoded.shape[1]),
-        )
+        model = self._empty_model(data.X, start, seed) if earlier is None else earlier._boosted
+        data = data._replace(margins=self._margins(X, None))
+        self.max_features_ = feature_count(self.max_features, data.X.shape[1])
         fit = self._start_fit(data, model, objective, N_BINS)
         self._loss_before = np.array(to_host(fit.booster.scores)) if self.subsample < 1 else None
         if validation:
