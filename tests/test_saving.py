@@ -113,6 +113,7 @@ def spoil(value, rng):
     return [None, -1, 0, 1, 3, 2**70, 0.5, "x", [], {}][rng.integers(10)]
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("name", ["medians", "text_labels", "two_outputs", "boosted", "classic", "samme", "r2"])
 def test_an_edited_file_with_a_right_checksum_never_crashes(name, path):
     model, y = MODELS[name]

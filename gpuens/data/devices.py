@@ -1,7 +1,6 @@
 """Decide where a fit or a prediction runs, and on how many threads."""
 
 import os
-import warnings
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuens.data.arrays import is_on_gpu, take_rows, to_host
+from gpuens.data.notices import warn
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.interface import Backend, Trees
@@ -89,5 +89,5 @@ def _gpu_if_it_starts(index: int | None) -> Backend | None:
     except runtime.CudaUnavailable as error:
         if str(error) not in _reported:
             _reported.add(str(error))
-            warnings.warn(f"Using the CPU. {error}", RuntimeWarning, stacklevel=2)
+            warn(f"Using the CPU. {error}", RuntimeWarning)
         return None

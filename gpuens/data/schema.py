@@ -1,7 +1,6 @@
 """What the columns of X mean: learned in a fit, and then applied to every table that the model sees."""
 
 import re
-import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from gpuens.data.arrays import array_library, device_of, is_on_gpu
 from gpuens.data.columns import Column, Kind, first_misfit, parsed
 from gpuens.data.levels import order_levels, view_ranks
 from gpuens.data.memory import require_memory
+from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets
 from gpuens_kernels.plan import float_type
@@ -93,11 +93,9 @@ class Schema:
         if (width := table.shape[1]) != self.n_columns:
             raise ValueError(f"X has {width} features, but {owner} is expecting {self.n_columns} features as input.")
         if self.has_text_names and not _are_text(table.names):
-            warnings.warn(
-                f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=5
-            )
+            warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
         elif _are_text(table.names) and not self.has_text_names:
-            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
+            warn(f"X has feature names, but {owner} was fitted without feature names")
         return table
 
     def _read(self, table: RawTable, index: int) -> Column:
@@ -222,10 +220,9 @@ def _as_meant(column: Column, label: str) -> Column:
     doubtful = list(filter(_NUMBER_OR_DATE.fullmatch, sample))
     if len(spelt) > _FEW_LEVELS and len(doubtful) > 0.9 * len(sample):
         example = next(filterfalse(_NUMBER_OR_DATE.fullmatch, spelt), doubtful[0])
-        warnings.warn(
+        warn(
             f"Column {label} is text such as {example!r}, so its {len(spelt):,} values are taken as categories, in "
-            "no order. If they are numbers or dates, convert the column. If not, list it in categorical_features.",
-            stacklevel=8,
+            "no order. If they are numbers or dates, convert the column. If not, list it in categorical_features."
         )
     return column
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import device_of, to_host
 from gpuens.data.devices import predict_backend
+from gpuens.data.notices import warn
 from gpuens.data.schema import Schema, TreeShape, learn_schema
 from gpuens.data.tables import RawTable, read_table
 from gpuens.data.targets import Targets, check_targets
@@ -164,9 +164,9 @@ class Ensemble:
 def check_more_members(wanted: int, kept: int) -> None:
     """Check the `n_estimators` of a warm start."""
     if wanted < kept:
-        raise ValueError(f"n_estimators={wanted} is fewer than the {kept} that warm_start keeps.")
+        raise ValueError(f"n_estimators={wanted} is fewer than the {kept} trees or rounds that warm_start keeps.")
     if wanted == kept:
-        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=6)
+        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
 
 
 class Classifier(ClassifierMixin):

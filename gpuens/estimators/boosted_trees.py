@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -12,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from gpuens.data.arrays import is_on_gpu, to_host
+from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets, with_classes
 from gpuens.estimators.base import Classifier
@@ -142,7 +142,7 @@ class _BoostedTrees(Boosting):
     def _start(self, X: Any, y: Any, sample_weight: Any, margins: Any, earlier: Any, holds_out: bool) -> Fit:
         check_parameters(self)
         if self.max_bin > N_BINS + 1:
-            warnings.warn(f"max_bin={self.max_bin} acts as {N_BINS + 1}, the most that gpuens has.", stacklevel=5)
+            warn(f"max_bin={self.max_bin} acts as {N_BINS + 1}, the most that gpuens has.")
         seed = self._seed(earlier)
         (X, targets, _), validation = self._read(X, y, sample_weight, earlier, seed, holds_out)
         objective, is_custom = self._objective(), callable(self.objective)

@@ -1,7 +1,6 @@
 """Save fitted estimators, and load them. docs/saving.md defines the format."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from safetensors import SafetensorError
 
 import gpuens
 from gpuens.data.columns import Kind
+from gpuens.data.notices import warn
 from gpuens.data.schema import MAX_VIEWS, Schema
 from gpuens.estimators.boosting import Boosting
 from gpuens.estimators.parameters import fields
@@ -34,7 +34,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     params, fitted = {key: getattr(estimator, key) for key in fields(estimator)}, vars(estimator)
     for key, stand_in in estimator._without_code.items():
         if any(map(callable, params[key] if isinstance(params[key], list | tuple) else [params[key]])):
-            warnings.warn(f"A file holds no code, so {key} is saved as {stand_in}. The fit is whole.", stacklevel=3)
+            warn(f"A file holds no code, so {key} is saved as {stand_in}. The fit is whole.")
             params[key] = stand_in
     if "_members" in fitted:
         raise ValueError(

@@ -1,12 +1,12 @@
 """Score a forest on its training rows, each with the trees that did not draw it."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from gpuens.data.notices import warn
 from gpuens.data.targets import Targets
 from gpuens.model.forest import Forest
 from gpuens.model.outputs import joined, likeliest
@@ -37,7 +37,7 @@ def score_out_of_bag(
     means, scored = forest.out_of_bag_mean(backend, X.tocsr() if scipy.sparse.issparse(X) else X)
     if not scored.all():
         message = f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(~scored)} of the rows."
-        warnings.warn(f"{message} They are NaN, and left out of oob_score_. Use more trees.", UserWarning, stacklevel=5)
+        warn(f"{message} They are NaN, and left out of oob_score_. Use more trees.")
     kept = slice(None) if targets.rows is None else targets.rows
     truth, predicted = targets.values[scored[kept]], [output[kept][scored[kept]] for output in means]
     if not truth.size:

@@ -4,11 +4,11 @@ Each scale is a power of two, found from a maximum and an integer sum, so it doe
 """
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuens.data.notices import warn
 from gpuens.data.targets import Targets
 from gpuens.model.forest import Units
 from gpuens_kernels.interface import Impurity, Statistics
@@ -35,7 +35,7 @@ def _rounded(scaled: np.ndarray, what: str) -> np.ndarray:
     n_small = np.count_nonzero((scaled < _FEWEST_STEPS) & (scaled > -_FEWEST_STEPS))
     if n_small and 2 * n_small > scaled.size + np.count_nonzero(scaled == 0):
         message = f"A few {what} are so large that most others are lost in the trees' sums, which hold about 17 digits."
-        warnings.warn(f"{message} Look for placeholders such as 1e20.", RuntimeWarning, stacklevel=2)
+        warn(f"{message} Look for placeholders such as 1e20.", RuntimeWarning)
     return np.rint(scaled, out=scaled)
 
 
