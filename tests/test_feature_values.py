@@ -20,13 +20,15 @@ def test_closely_spaced_feature_values_are_told_apart(device, family, origin, st
 
 
 @families(RF, ET, GB, BT)
-def test_rare_codes_in_a_long_table_are_learned(family):
+def test_rare_codes_in_a_long_table_are_learned(device, family):
     """Each of 30 fault codes that occur twice in 500,000 rows gets its own prediction."""
     rng = np.random.default_rng(2)
     code = np.zeros(500_000, dtype=int)
     code[rng.choice(code.size, 60, replace=False)] = np.repeat(np.arange(1, 31), 2)
     cost = np.r_[0.0, rng.uniform(100, 400, 30)]
-    model = regressor(family, n_estimators=1, **full_trees(family)).fit(code[:, None].astype(float), cost[code])
+    model = regressor(family, device=device, n_estimators=1, **full_trees(family)).fit(
+        code[:, None].astype(float), cost[code]
+    )
     assert_allclose(model.predict(np.arange(31.0)[:, None]), cost, atol=1)
 
 
@@ -100,11 +102,11 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_forest_resolves_structure_inside_a_bin(shape):
+def test_forest_resolves_structure_inside_a_bin(device, shape):
     """One of four uniform columns decides the target; 255 fixed quantile bins score 0.1 to 0.5."""
     X = np.random.default_rng(0).uniform(size=(40_000, 4))
     y = SHAPES[shape](X[:, 0])
-    model = gpuens.RandomForestRegressor(n_estimators=10, random_state=0).fit(X[:30_000], y[:30_000])
+    model = gpuens.RandomForestRegressor(device=device, n_estimators=10, random_state=0).fit(X[:30_000], y[:30_000])
     assert model.score(X[30_000:], y[30_000:]) > 0.9
 
 

@@ -9,13 +9,13 @@ from tests.helpers import ADA, BT, ET, FULL, GB, RF, both_families, classifier, 
 
 @families(RF, ET, GB, BT, ADA)
 @pytest.mark.parametrize("origin, unit", [(1e9, 1.0), (0.0, 1e-10), (0.0, 1e14)], ids=["offset", "tiny", "huge"])
-def test_fit_is_as_good_in_any_target_origin_and_unit(family, origin, unit):
+def test_fit_is_as_good_in_any_target_origin_and_unit(device, family, origin, unit):
     """Shifting or rescaling the target leaves the error, in the original unit, about the same."""
     rng = np.random.default_rng(6)
     X = rng.uniform(size=(1500, 3))
     y = 2 * X[:, 0] + (X[:, 1] > 0.5) + rng.normal(0, 0.1, 1500)
-    plain = regressor(family).fit(X[:1000], y[:1000]).predict(X[1000:])
-    moved = regressor(family).fit(X[:1000], origin + unit * y[:1000]).predict(X[1000:])
+    plain = regressor(family, device=device).fit(X[:1000], y[:1000]).predict(X[1000:])
+    moved = regressor(family, device=device).fit(X[:1000], origin + unit * y[:1000]).predict(X[1000:])
     assert rmse((np.asarray(moved, dtype=float) - origin) / unit, y[1000:]) < 1.5 * rmse(plain, y[1000:]) < 0.6
 
 
