@@ -25,7 +25,7 @@ from gpuens.estimators.boosting_parameters import (
 from gpuens.estimators.parameters import check_parameters, class_weight_parameter, documented
 from gpuens.estimators.saving import load
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
-from gpuens.training.boosting import Fit, Patience, user_derivatives
+from gpuens.training.boosting import ROUNDS_AHEAD, Fit, Patience, user_derivatives
 from gpuens.training.metrics import Metric, default_metric, make_metric, squeezed
 from gpuens.training.monitoring import counting_rounds
 from gpuens.training.objectives import Objective, best_start, check_range, to_scores
@@ -35,7 +35,6 @@ from gpuens_kernels.interface import MAX_ROWS
 from gpuens_kernels.rules.codes import N_BINS
 
 _POISSON_STEP = 0.7
-_AHEAD = 8  # rounds that may be grown in vain when a fit stops early
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -113,7 +112,7 @@ class _BoostedTrees(Boosting):
         n_rounds = int(self.n_estimators) + (0 if xgb_model is None else fit.earlier.n_rounds)
         shown = bool(self.verbose if verbose is None else verbose)
         patience = Patience(self.early_stopping_rounds, self._rises())
-        ahead = 1 if self.callbacks else _AHEAD if self.early_stopping_rounds else n_rounds
+        ahead = 1 if self.callbacks else ROUNDS_AHEAD if self.early_stopping_rounds else n_rounds
         with counting_rounds(n_rounds - fit.earlier.n_rounds, fit.backend.name, shown) as show:
             for index in fit.rounds(n_rounds, ahead):
                 history = [*fit.watched.values()][-1].history if fit.watched else {}

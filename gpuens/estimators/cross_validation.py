@@ -9,10 +9,8 @@ from sklearn.utils import _safe_indexing
 from gpuens.data.arrays import adopted, is_on_gpu, take_rows, to_host
 from gpuens.estimators.boosting import Boosting
 from gpuens.estimators.parameters import is_int
-from gpuens.training.boosting import Fit, Patience
+from gpuens.training.boosting import ROUNDS_AHEAD, Fit, Patience
 from gpuens.training.monitoring import counting_rounds
-
-_AHEAD = 8  # rounds that may be grown in vain
 
 
 def cv(
@@ -60,7 +58,7 @@ def cv(
     patience, fits = Patience(early_stopping_rounds or own, started[0][0]._rises()), [fit for _, fit in started]
     means, n_rounds = [], int(estimator.n_estimators)
     with counting_rounds(n_rounds, fits[0].backend.name, bool(estimator.verbose)) as show:
-        for _ in zip(*(fit.rounds(n_rounds, _AHEAD) for fit in fits), strict=True):
+        for _ in zip(*(fit.rounds(n_rounds, ROUNDS_AHEAD) for fit in fits), strict=True):
             metric = [*fits[0].watched["test"].history][-1]
             means.append(float(np.mean([fit.watched["test"].history[metric][-1] for fit in fits])))
             show({metric: means[-1]})

@@ -92,7 +92,7 @@ class _GradientBoosting(Ensemble, Boosting):
                         break
                     best_losses[index % len(best_losses)] = loss
         self._finish(fit)
-        del self._loss_before
+        del self._first_scores
 
     def _begin(self, X: Any, y: Any, sample_weight: Any) -> Fit:
         return self._start(X, y, sample_weight, None, holds_out=False)
@@ -113,7 +113,7 @@ class _GradientBoosting(Ensemble, Boosting):
         data = data._replace(margins=self._margins(X, None))
         self.max_features_ = feature_count(self.max_features, data.X.shape[1])
         fit = self._start_fit(data, model, objective, N_BINS)
-        self._loss_before = np.array(to_host(fit.booster.scores)) if self.subsample < 1 else None
+        self._first_scores = np.array(to_host(fit.booster.scores)) if self.subsample < 1 else None
         if validation:
             self._watch(fit, "validation", validation._replace(margins=data.margins))
         return fit
@@ -192,21 +192,22 @@ class _GradientBoosting(Ensemble, Boosting):
         super()._finish(fit, n_added)
         inside, outside, deltas = np.reshape([round_.losses for round_ in fit.added], (-1, 3)).T
         self.train_score_ = np.append(vars(self).get("train_score_", []), self._factor * inside)
-        if self._loss_before is not None and fit.added:
-            n_earlier, parameter = fit.earlier.n_rounds, deltas[0] if self.loss == "huber" else fit.problem.parameter
-            scores, improvements = (vars(self).get(name, np.zeros(n_earlier)) for name in _OUT_OF_BAG[:2])
-            before = (
-                scores[-1]
-                if scores.any()
-                else self._factor * mean_loss(fit.problem, parameter, self._loss_before, n_earlier)
-            )
-            self.oob_scores_, self.oob_score_ = (
-                np.append(scores, self._factor * outside),
-                float(self._factor * outside[-1]),
-            )
-            self.oob_improvement_ = np.append(improvements, -np.diff(self._factor * outside, prepend=before))
+        if self._first_scores is not None and fit.added:
+            parameter = deltas[0] if self.loss == "huber" else fit.problem.parameter
+            self._add_out_of_bag(fit, self._first_scores, self._factor * outside, parameter)
         elif fit.added:
             self._forget(*_OUT_OF_BAG)
+
+    def _add_out_of_bag(self, fit: Fit, first_scores: np.ndarray, losses: np.ndarray, parameter: float) -> None:
+        """`parameter` is the loss's in the first of the new rounds."""
+        n_earlier = fit.earlier.n_rounds
+        earlier, improvements = (vars(self).get(name, np.zeros(n_earlier)) for name in _OUT_OF_BAG[:2])
+        if earlier.any():
+            before = earlier[-1]
+        else:
+            before = self._factor * mean_loss(fit.problem, parameter, first_scores, n_earlier)
+        self.oob_scores_, self.oob_score_ = np.append(earlier, losses), float(losses[-1])
+        self.oob_improvement_ = np.append(improvements, -np.diff(losses, prepend=before))
 
     @property
     def feature_importances_(self) -> np.ndarray:

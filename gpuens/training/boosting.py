@@ -14,6 +14,8 @@ from gpuens_kernels.cpu.boost.results import list_trees, round_losses
 from gpuens_kernels.cpu.flat import unflatten
 from gpuens_kernels.interface import Backend, Trees
 
+ROUNDS_AHEAD = 8  # that may be grown in vain when a fit stops early
+
 
 class Round(NamedTuple):
     trees: Trees
@@ -70,12 +72,9 @@ class Fit:
             advice = "Check what the objective returns." if self.derive else "Lower learning_rate, or rescale y."
             raise ValueError(f"A gradient or a leaf was not finite by round {rounds[-1]}. {advice}") from None
         trees = unflatten(flat, np.zeros(len(rounds) * n_outputs, int), n_outputs)
-        for first, losses in zip(
-            range(0, len(trees), n_outputs), round_losses(result, n_outputs, self.booster.scores.shape[1]), strict=True
-        ):
-            yield Round(
-                Trees(trees[first : first + n_outputs]), figures[starts[first] : starts[first + n_outputs]], losses
-            )
+        for index, losses in enumerate(round_losses(result, n_outputs, self.booster.scores.shape[1])):
+            first, end = index * n_outputs, (index + 1) * n_outputs
+            yield Round(Trees(trees[first:end]), figures[starts[first] : starts[end]], losses)
 
     def model(self, n_added: int | None = None) -> Boosted:
         added = self.added[:n_added]
