@@ -44,6 +44,7 @@ class _BoostedTrees(Boosting):
     max_depth: int | None = 6
     max_leaves: int | None = 0
     grow_policy: str = "depthwise"
+    multi_strategy: str = "one_output_per_tree"
     min_child_weight: float = 1.0
     gamma: float = 0.0
     reg_lambda: float = 1.0
@@ -152,7 +153,11 @@ class _BoostedTrees(Boosting):
         if self.base_score is not None:
             check_range(objective, "base_score", np.array([self.base_score]))
             start = to_scores(objective.link, np.full((1, n_outputs), float(self.base_score)))[0]
-        model = self._empty_model(X, start, seed) if earlier is None else earlier._boosted
+        model = (
+            self._empty_model(X, start, seed, self.multi_strategy == "multi_output_tree")
+            if earlier is None
+            else earlier._boosted
+        )
         fit = self._start_fit(
             data, model, Objective(boosting.GIVEN) if is_custom else objective, min(int(self.max_bin), N_BINS)
         )
@@ -178,6 +183,8 @@ class _BoostedTrees(Boosting):
             max_depth=min(int(self.max_depth or MAX_ROWS), MAX_ROWS),
             max_splits=min(int(self.max_leaves or 1), n_rows + 1) - 1,
             by_gain=self.grow_policy == "lossguide",
+            symmetric=self.grow_policy == "symmetric",
+            vector=self.multi_strategy == "multi_output_tree",
             min_split=2,
             min_leaf=1,
             min_weight=float(self.min_child_weight) / weight_unit,

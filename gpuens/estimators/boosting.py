@@ -126,8 +126,9 @@ class Boosting(TreeEstimator):
     def _seed(self, earlier: Any) -> int:
         return draw_seed(self.random_state) if earlier is None else earlier._boosted.seed
 
-    def _empty_model(self, X: Any, start: np.ndarray, seed: int) -> Boosted:
-        return Boosted(start, X.shape[1], seed, float_type(X.dtype) is np.float32, Trees(), np.empty(0), np.empty(0))
+    def _empty_model(self, X: Any, start: np.ndarray, seed: int, vector: bool = False) -> Boosted:
+        singles, in_round = float_type(X.dtype) is np.float32, 1 if vector else len(start)
+        return Boosted(start, X.shape[1], seed, singles, in_round, Trees(), np.empty(0), np.empty(0))
 
     def _start_fit(self, data: Data, model: Boosted, objective: Objective, max_bins: int) -> Fit:
         """Bin the rows, and make ready to add rounds to the model."""
@@ -156,7 +157,7 @@ class Boosting(TreeEstimator):
         fit.watched[name] = Watched(X, scores, self._measure(data.targets))
 
     def _adopt(self, model: Boosted, classes: list[np.ndarray], device: str) -> None:
-        self._boosted, self.n_estimators_, self.n_trees_per_iteration_ = model, model.n_rounds, model.n_outputs
+        self._boosted, self.n_estimators_, self.n_trees_per_iteration_ = model, model.n_rounds, model.trees_per_round
         self._describe(classes, len(classes) or model.n_outputs, device)
 
     def _check_loaded(self) -> None:

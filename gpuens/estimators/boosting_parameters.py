@@ -95,8 +95,10 @@ SECOND_ORDER = _SHARED | {
     "grow_policy": one_of(
         "depthwise",
         "lossguide",
+        "symmetric",
         meaning="Under max_leaves: split the best of the shallowest leaves first, or the best.",
     ),
+    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree", meaning="x"),
     "min_child_weight": size_parameter("The least sum of hessians in a leaf."),
     "gamma": size_parameter("The least gain of a split."),
     "reg_lambda": size_parameter("The L2 penalty on leaves."),

@@ -160,6 +160,8 @@ class _GradientBoosting(Ensemble, Boosting):
             max_depth=min(int(self.max_depth or MAX_ROWS), MAX_ROWS),
             max_splits=min(int(self.max_leaf_nodes or 1), n_rows + 1) - 1,
             by_gain=True,
+            symmetric=False,
+            vector=False,
             min_split=max(row_count(self.min_samples_split, n_rows), 2 * min_leaf),
             min_leaf=min_leaf,
             min_weight=0.0,

@@ -1,7 +1,7 @@
 """A fitted gradient booster."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +17,13 @@ from gpuens_kernels.interface import MAX_CLASSES, MAX_COLUMNS, Backend, Trees
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """Scores are `start` plus the leaves of the trees, in order. A round has a tree for each output."""
+    """Scores are `start` plus the leaves of the trees, in order. A round has a tree for each output, or one."""
 
     start: np.ndarray  # [n_outputs]
     n_columns: int
     seed: int
     singles: bool  # float32 held every value of X
+    trees_per_round: int
     trees: Trees
     rates: np.ndarray  # [n_rounds]  leaves have been multiplied by these
     figures: np.ndarray  # for each node, in pre-order: a split's gain, or a classic leaf's squared error
@@ -41,7 +42,7 @@ class Boosted:
     def of_rounds(self, rounds: range) -> Trees:
         if len(rounds) == self.n_rounds:
             return self.trees
-        return Trees(self.trees[rounds.start * self.n_outputs : rounds.stop * self.n_outputs])
+        return Trees(self.trees[rounds.start * self.trees_per_round : rounds.stop * self.trees_per_round])
 
     def scores(self, backend: Backend, X: Any, start: Any, rounds: range) -> Any:
         """Return [n_rows, n_outputs] scores where X lives: `start`, which has one row or all, plus some rounds."""
@@ -65,7 +66,7 @@ class Boosted:
 
     def describe_tree(self, tree: int) -> Nodes:
         """Describe a classic tree, without its rate. A split's value is the mean of its leaves'."""
-        flat, rate = self.flat(slice(tree, tree + 1)), self.rates[tree // self.n_outputs]
+        flat, rate = self.flat(slice(tree, tree + 1)), self.rates[tree // self.trees_per_round]
         nodes, figures = outline(flat), self.figures[self.first_nodes[tree] : self.first_nodes[tree + 1]]
         values, is_leaf = np.zeros(len(figures)), flat.tags < 0
         values[is_leaf] = flat.amounts / (rate or 1)
@@ -74,10 +75,9 @@ class Boosted:
 
 
 def extended(model: Boosted, trees: Sequence[np.ndarray], figures: Sequence[np.ndarray], rate: float) -> Boosted:
-    rates = np.append(model.rates, np.full(len(trees) // model.n_outputs, rate))
-    all_figures = np.concatenate([model.figures, *figures])
-    return Boosted(
-        model.start, model.n_columns, model.seed, model.singles, Trees([*model.trees, *trees]), rates, all_figures
+    rates = np.append(model.rates, np.full(len(trees) // model.trees_per_round, rate))
+    return replace(
+        model, trees=Trees([*model.trees, *trees]), rates=rates, figures=np.concatenate([model.figures, *figures])
     )
 
 
@@ -89,15 +89,17 @@ def pack_boosted(model: Boosted) -> tuple[dict[str, Any], Arrays]:
         "rates": model.rates,
         "figures": model.figures,
     }
-    return {"width": model.n_columns, "seed": model.seed, "singles": model.singles}, arrays
+    vector = model.trees_per_round < model.n_outputs
+    return {"width": model.n_columns, "seed": model.seed, "singles": model.singles, "vector": vector}, arrays
 
 
 def unpack_boosted(description: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Boosted:
     """Undo `pack_boosted`. Every index is checked."""
     start, rates, figures = (stored(arrays, name, np.float64) for name in ("start", "rates", "figures"))
-    n_columns, seed, n_trees = description["width"], description["seed"], len(start) * len(rates)
+    in_round = 1 if description["vector"] else len(start)
+    n_columns, seed, n_trees = description["width"], description["seed"], in_round * len(rates)
     expect(is_count(n_columns, 1, MAX_COLUMNS) and is_count(seed, 0, 2**63 - 1), "sizes")
     expect(0 < n_trees <= len(figures) == len(arrays["tags"]) and len(start) <= MAX_CLASSES, "numbers of trees")
     expect(np.isfinite(start).all(), "values")
     trees = unpack_trees(arrays, np.zeros(n_trees, int), len(start), n_columns)
-    return Boosted(start, n_columns, seed, bool(description["singles"]), trees, rates, figures)
+    return Boosted(start, n_columns, seed, bool(description["singles"]), in_round, trees, rates, figures)

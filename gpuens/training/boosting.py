@@ -71,9 +71,10 @@ class Fit:
         except FloatingPointError:
             advice = "Check what the objective returns." if self.derive else "Lower learning_rate, or rescale y."
             raise ValueError(f"A gradient or a leaf was not finite by round {rounds[-1]}. {advice}") from None
-        trees = unflatten(flat, np.zeros(len(rounds) * n_outputs, int), n_outputs)
-        for index, losses in enumerate(round_losses(result, n_outputs, self.booster.scores.shape[1])):
-            first, end = index * n_outputs, (index + 1) * n_outputs
+        in_round = self.earlier.trees_per_round
+        trees = unflatten(flat, np.zeros(len(rounds) * in_round, int), n_outputs)
+        for index, losses in enumerate(round_losses(result, in_round, self.booster.scores.shape[1])):
+            first, end = index * in_round, (index + 1) * in_round
             yield Round(Trees(trees[first:end]), figures[starts[first] : starts[end]], losses)
 
     def model(self, n_added: int | None = None) -> Boosted:

@@ -15,6 +15,7 @@ from gpuens_kernels.rules.boost.tree import (
     CUT_WORDS,
     ENTRY_WORDS,
     LEAF_WORDS,
+    N_NODES,
     NODE_WORDS,
     STATE_WORDS,
     UNSAMPLED,
@@ -27,7 +28,8 @@ _BATCH_BYTES = 2**25  # of nodes
 
 
 def most_splits(shape: Shape, n_rows: int) -> int:
-    return min(2 ** min(shape.max_depth, 31) - 1, n_rows // shape.min_leaf, shape.max_splits or n_rows)
+    full = 2 ** min(shape.max_depth, 31) - 1
+    return full if shape.symmetric else min(full, n_rows // shape.min_leaf, shape.max_splits or n_rows)
 
 
 def without_idle_limit(shape: Shape, n_rows: int) -> Shape:
@@ -37,15 +39,17 @@ def without_idle_limit(shape: Shape, n_rows: int) -> Shape:
 
 
 def plain_sizes(table: Table, problem: Problem, shape: Shape) -> Sizes:
-    """Return the sizes for one tree, one node at a time, with no histogram held."""
+    """Return the sizes for one tree, one node at a time, with no histogram held that need not be."""
+    n_parts = problem.n_outputs if shape.vector else 1
     return Sizes(
         n_lanes=1,
+        n_parts=n_parts,
         capacity=UNSAMPLED + 1 + 2 * most_splits(shape, table.codes.n_rows),
         wave=1,
-        n_slots=2,
+        n_slots=2 ** (shape.max_depth - 1) + 1 if shape.symmetric else 2,
         held_rows=0,
         width=-(-len(table.n_bins) // 4) * 4,
-        n_planes=2 + (shape.min_leaf > 1),
+        n_planes=n_parts * (2 + (shape.min_leaf > 1)),
         digit_bits=4 * (problem.loss in (ABSOLUTE, QUANTILE, HUBER)),
     )
 
@@ -56,20 +60,32 @@ def slot_bytes(sizes: Sizes) -> int:
 
 def trees_that_fit(sizes: Sizes, wanted: int) -> int:
     """Return the trees in a batch. A tree of unlimited depth has room for a leaf for each row."""
-    return max(min(_BATCH_BYTES // (8 * NODE_WORDS * sizes.capacity), wanted) // sizes.n_lanes, 1) * sizes.n_lanes
+    tree_bytes = 8 * (NODE_WORDS + sizes.n_parts) * sizes.capacity
+    return max(min(_BATCH_BYTES // tree_bytes, wanted) // sizes.n_lanes, 1) * sizes.n_lanes
 
 
 def run_batches(job: Boost, rounds: range, grow: Callable[[np.ndarray, int], Rounds]) -> Rounds:
     """Implement `Booster.run`, given a function that sets the clock and grows some trees."""
-    n_outputs, parts = job.problem.n_outputs, []
-    for part in runs(len(rounds) * n_outputs, len(job.states)):
-        clock = np.array([rounds.start + part.start // n_outputs, 0, part.start % n_outputs])
-        parts.append(grow(clock, part.stop - part.start))
-    if len(parts) == 1:
-        return parts[0]
-    most = max(part.nodes.shape[1] for part in parts)
-    nodes = [np.pad(part.nodes, ((0, 0), (0, most - part.nodes.shape[1]), (0, 0))) for part in parts]
-    return Rounds(np.concatenate([part.states for part in parts]), np.concatenate(nodes))
+    in_round, batches = job.problem.n_outputs // job.sizes.n_parts, []
+    for some in runs(len(rounds) * in_round, len(job.states)):
+        clock = np.array([rounds.start + some.start // in_round, 0, some.start % in_round])
+        batches.append(grow(clock, some.stop - some.start))
+    if len(batches) == 1:
+        return batches[0]
+    states, nodes, values = zip(*batches, strict=True)
+    most = max(array.shape[1] for array in nodes)
+
+    def joined(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
+        return np.concatenate([np.pad(array, ((0, 0), (0, most - array.shape[1]), (0, 0))) for array in arrays])
+
+    return Rounds(np.concatenate(states), joined(nodes), joined(values))
+
+
+def collect(job: Boost, n_trees: int, download: Callable[[Any], np.ndarray]) -> Rounds:
+    """Copy the trees that have just been grown."""
+    states = download(job.states[:n_trees])
+    used = slice(n_trees), slice(int(states[:, N_NODES].max()))
+    return Rounds(states, download(job.nodes[used]), download(job.values[used]))
 
 
 def make_boost(
@@ -79,6 +95,7 @@ def make_boost(
     problem: Problem,
     shape: Shape,
     sizes: Sizes,
+    homes: np.ndarray,
     scores: np.ndarray,
     n_trees: int,
 ) -> Boost:
@@ -99,6 +116,7 @@ def make_boost(
         n_bins=upload(table.n_bins),
         n_varying=len(table.varying),
         varying=upload(table.varying),
+        homes=upload(homes.astype(np.int32)),
         problem=uploaded(problem),
         shape=uploaded(shape),
         sizes=sizes,
@@ -108,14 +126,15 @@ def make_boost(
         given=arrays.zeros((2, problem.n_outputs, n_rows * (problem.loss == GIVEN)), np.float64),
         states=arrays.zeros((n_trees, STATE_WORDS), np.int64),
         nodes=arrays.zeros((n_trees, sizes.capacity, NODE_WORDS), np.int64),
-        pairs=for_lanes(2 * n_rows),
+        values=arrays.zeros((n_trees, sizes.capacity, sizes.n_parts), np.float64),
+        pairs=for_lanes(2 * n_rows * sizes.n_parts),
         leaves=for_lanes(n_rows, np.int32),
         cells=for_lanes(sizes.n_slots * slot_bytes(sizes) // 8),
         entries=for_lanes(sizes.wave * ENTRY_WORDS),
         cuts=for_lanes(2 * sizes.wave * len(table.varying) * CUT_WORDS),
         queues=for_lanes(2 * sizes.capacity + sizes.n_slots, np.int32),
-        sums=for_lanes(sizes.capacity * LEAF_WORDS),
-        tallies=for_lanes(sizes.capacity * (2**sizes.digit_bits + 2) * (sizes.digit_bits > 0)),
+        sums=for_lanes(sizes.n_parts * sizes.capacity * LEAF_WORDS),
+        tallies=for_lanes(sizes.n_parts * sizes.capacity * (2**sizes.digit_bits + 2) * (sizes.digit_bits > 0)),
     )
 
 

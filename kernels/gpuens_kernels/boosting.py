@@ -18,7 +18,7 @@ class Problem(NamedTuple):
 
     loss: Int32
     parameter: float  # the loss's quantile, slope, power or step
-    n_outputs: Int32  # trees in a round
+    n_outputs: Int32  # scores of a row
     targets: F64s  # [n_outputs, n_rows]; for SOFTMAX, [n_rows] classes
     weights: F64s  # [n_rows] in (0, 1], if weighted
     weighted: bool
@@ -35,6 +35,8 @@ class Shape(NamedTuple):
     max_depth: int
     max_splits: int  # 0 is no limit
     by_gain: bool  # under that limit the best split goes first; or else the best of the shallowest
+    symmetric: bool  # each level has one cut; there is then no limit but the depth
+    vector: bool  # a round has one tree, whose leaves add to every output; or else a tree for each
     min_split: int  # rows
     min_leaf: int
     min_weight: float  # a leaf's hessian
@@ -55,8 +57,9 @@ class Shape(NamedTuple):
 class Rounds(NamedTuple):
     """The trees of some rounds as growth leaves them, on the host: see rules/boost/tree.py."""
 
-    states: np.ndarray  # [n_rounds × n_outputs, STATE_WORDS]
-    nodes: np.ndarray  # [n_rounds × n_outputs, any, NODE_WORDS]
+    states: np.ndarray  # [n_trees, STATE_WORDS]
+    nodes: np.ndarray  # [n_trees, any, NODE_WORDS]
+    values: np.ndarray  # [n_trees, as many, n_parts]
 
 
 class Booster(Protocol):

@@ -103,6 +103,20 @@ def interleave(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def running_sums(_: Any, vector: Any) -> Any:
+    """Return a[0], a[0] + a[1], ..."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, lanes = args[0], vector.lanes
+        for shift in (1 << step for step in range(lanes.bit_length() - 1)):
+            earlier = ir.VectorType(ir.IntType(32), lanes)(list(range(lanes - shift, 2 * lanes - shift)))
+            sums = builder.add(sums, builder.shuffle_vector(vector.llvm(None), sums, earlier))
+        return sums
+
+    return vector(vector), build
+
+
+@intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     """Return 0, 1, 2, ... in the type of `like`."""
     return like(like), lambda c, b, s, a: like.llvm(list(range(like.lanes)))

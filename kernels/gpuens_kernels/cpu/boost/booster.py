@@ -4,9 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, run_batches, slot_bytes, trees_that_fit
+from gpuens_kernels.boost_plan import (
+    collect,
+    make_boost,
+    most_splits,
+    plain_sizes,
+    run_batches,
+    slot_bytes,
+    trees_that_fit,
+)
 from gpuens_kernels.boosting import Problem, Rounds, Shape
-from gpuens_kernels.cpu.boost.bundles import make_bundles
+from gpuens_kernels.cpu.boost.bundles import find_homes, make_bundles
 from gpuens_kernels.cpu.boost.rounds import START, serve
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS
 from gpuens_kernels.cpu.boost.shards import SPAN_WORDS, Team
@@ -14,7 +22,7 @@ from gpuens_kernels.cpu.boost.team import LINE, TURN
 from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import Table
-from gpuens_kernels.rules.boost.tree import LEAF_WORDS, N_NODES
+from gpuens_kernels.rules.boost.tree import LEAF_WORDS
 
 _HELD_ROWS = 1024  # with fewer, building both children costs less than fetching the parent's histogram
 _HELD_BYTES = 2**30
@@ -28,14 +36,16 @@ _SLACK = 64  # ids that are read ahead
 class CpuBooster:
     def __init__(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, n_threads: int) -> None:
         bundles, n_rows = make_bundles(table, n_threads), table.codes.n_rows
-        sizes = plain_sizes(table, problem, shape)._replace(width=max(bundles.size, 1))
+        homes, width = find_homes(table, bundles)
+        sizes = plain_sizes(table, problem, shape)._replace(width=width)
         held = min(most_splits(shape, n_rows), n_rows // _HELD_ROWS, _HELD_BYTES // slot_bytes(sizes))
         digit_bits = sizes.digit_bits * (2 if sizes.capacity <= _SMALL_TREE else 1)
-        sizes = sizes._replace(n_slots=2 + held, held_rows=_HELD_ROWS, digit_bits=digit_bits)
-        self._tree_cells = max(n_rows, _FEWEST_ROWS) * sizes.width
+        n_slots = sizes.n_slots if shape.symmetric else 2 + held
+        sizes = sizes._replace(n_slots=n_slots, held_rows=_HELD_ROWS, digit_bits=digit_bits)
+        self._tree_cells = max(n_rows, _FEWEST_ROWS) * sizes.width * sizes.n_parts
         n_trees = trees_that_fit(sizes, _BATCH_CELLS // self._tree_cells)
-        self.batch = max(n_trees // problem.n_outputs, 1)
-        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, scores, n_trees)
+        self.batch = max(n_trees * sizes.n_parts // problem.n_outputs, 1)
+        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, homes, scores, n_trees)
         self.scores = self._job.scores
         self._team = Team(
             size=n_threads,
@@ -43,11 +53,12 @@ class CpuBooster:
             board=np.zeros((2 + n_threads) * LINE, np.int64),
             stop=np.zeros(1, np.uint8),
             bundles=bundles,
+            places=np.zeros(len(homes), np.int32),
             by_column=table.by_column,
             ids=np.zeros(2 * n_rows + _SLACK, np.uint32),
             spans=np.empty(n_threads * sizes.capacity * SPAN_WORDS, np.int32),
             cells=np.empty(n_threads * 2 * slot_bytes(sizes) // 8, np.int64),
-            sums=np.empty(n_threads * sizes.capacity * LEAF_WORDS, np.int64),
+            sums=np.empty(n_threads * sizes.n_parts * sizes.capacity * LEAF_WORDS, np.int64),
             scratch=np.empty(n_threads * SCRATCH_WORDS, np.int64),
         )
         if not compiled(serve).signatures:  # compile on this thread, where Ctrl-C arrives
@@ -69,5 +80,4 @@ class CpuBooster:
                 compiled(serve)(job, team._replace(n_trees=n_trees, stop=members.stop), member)
 
         share(range(team.size), work, team.size, watches=self._tree_cells * job.sizes.capacity > _LONG_TREE)
-        states = job.states[:n_trees].copy()
-        return Rounds(states, job.nodes[:n_trees, : states[:, N_NODES].max()].copy())
+        return collect(job, n_trees, np.array)

@@ -1,7 +1,7 @@
 """Join columns of few values into one byte, so that a row takes fewer additions. The model is the same.
 
-A *bundle* is one column as it is, or several whose combinations number at most 255. Histograms have a part for each
-bundle, and a joined column's own is worked out from that when it is searched.
+A *bundle* is one column as it is, or several whose combinations number at most 255. Histograms have cells for each
+bundle. After those come the joined columns' own, which are worked out from them.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,13 @@ import numpy as np
 from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.interface import Table
 from gpuens_kernels.pointers import I32s, U8s
-from gpuens_kernels.rules.codes import N_BINS
+from gpuens_kernels.rules.boost.tree import CELLS
+from gpuens_kernels.rules.codes import MISSING, N_BINS
 
 _FEW_BINS = 64
 _FEWEST_ROWS = 4096  # with fewer, the cells cost more than the rows
 _TRIED = 3  # recent bundles that a column may join
+_LINE = 8  # cells
 _BUNDLE_COST, _COLUMN_COST = 150, 40  # in cells
 
 
@@ -24,10 +26,10 @@ class Bundles(NamedTuple):
     stride: int
     codes: U8s  # [n_rows, stride]
     n_codes: I32s  # [size]
-    first_parts: I32s  # [size + 1]  a *part* is one varying column of a bundle
-    positions: I32s  # [parts]  in `Table.varying`
-    usual_bins: I32s  # [parts]  the bin that most codes stand for; −1 if the bundle is the column itself
-    first_others: I32s  # [parts + 1]
+    first_strands: I32s  # [size + 1]  a *strand* is one varying column of a bundle
+    positions: I32s  # [strands]  in `Table.varying`
+    usual_bins: I32s  # [strands]  the bin that most codes stand for; −1 if the bundle is the column itself
+    first_others: I32s  # [strands + 1]
     others: U8s  # [any, 2]  each of the other codes, and its bin
     first_owned: I32s  # [team size + 1]  the bundles that each member searches
 
@@ -35,7 +37,7 @@ class Bundles(NamedTuple):
 class _Bundle(NamedTuple):
     codes: np.ndarray  # [n_rows]
     positions: list[int]
-    bins: np.ndarray  # [n_codes, parts]
+    bins: np.ndarray  # [n_codes, strands]
 
 
 def _join(first: np.ndarray, second: np.ndarray, joined: np.ndarray, pairs: np.ndarray, numbers: np.ndarray) -> int:
@@ -92,10 +94,22 @@ def make_bundles(table: Table, n_members: int) -> Bundles:
         stride=codes.shape[1],
         codes=codes,
         n_codes=np.array(n_codes, np.int32),
-        first_parts=np.cumsum([0, *sizes], dtype=np.int32),
+        first_strands=np.cumsum([0, *sizes], dtype=np.int32),
         positions=np.array([position for bundle in bundles for position in bundle.positions], np.int32),
         usual_bins=np.array(usual_bins, np.int32),
         first_others=np.cumsum(list(map(len, others)), dtype=np.int32),
         others=np.concatenate(others).astype(np.uint8),
         first_owned=np.abs(costs - np.linspace(0, costs[-1], n_members + 1)[:, None]).argmin(axis=1).astype(np.int32),
     )
+
+
+def find_homes(table: Table, bundles: Bundles) -> tuple[np.ndarray, int]:
+    """Return `Boost.homes` and `Sizes.width`. Joined columns lie side by side, and so do their missing values."""
+    homes, block, used = np.empty(len(table.varying), int), bundles.size - 2, MISSING
+    for bundle, positions in enumerate(np.split(bundles.positions, bundles.first_strands[1:-1])):
+        homes[positions], used = CELLS * bundle, -(-used // _LINE) * _LINE
+        for position in positions.tolist() if len(positions) > 1 else ():
+            n_bins = int(table.n_bins[table.varying[position]])
+            block, used = (block + 2, 0) if used + n_bins > MISSING else (block, used)
+            homes[position], used = CELLS * block + used, used + n_bins
+    return homes, max(block + 2, 1)

@@ -2,12 +2,27 @@
 
 from numba import int64, uint32
 
+from gpuens_kernels.cpu import simd
 from gpuens_kernels.cpu.boost.shards import Team, rows_of
 from gpuens_kernels.cpu.compiler import prefetch
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s, U32s
-from gpuens_kernels.rules.boost.rows import Form, form_of, packed_word, planes_of, row_word
-from gpuens_kernels.rules.boost.tree import CELLS, CHILD, NODE, ROWS, Boost, Tree, node_at, plane_size, slot_at
+from gpuens_kernels.rules.boost.cuts import bins_of
+from gpuens_kernels.rules.boost.rows import Form, all_planes, form_of, packed_word, planes_of, row_word
+from gpuens_kernels.rules.boost.tree import (
+    CELLS,
+    CHILD,
+    LARGE_SLOT,
+    NODE,
+    ROWS,
+    SUBTRACTS,
+    Boost,
+    Tree,
+    node_at,
+    part_of,
+    plane_size,
+    slot_at,
+)
 from gpuens_kernels.rules.boost.waves import child_of, is_built, slot_of
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset, reinterpret
@@ -47,13 +62,34 @@ def _add_block(
 
 
 @inline
-def combine(job: Boost, team: Team, form: Form, cells: I64s, other: I64s, bundle: int, keep: int, sign: int) -> None:
-    """Set one bundle's cells to keep × themselves + sign × another histogram's."""
-    for plane in range(planes_of(form)):
-        start = plane * plane_size(job) + CELLS * bundle
-        cells[start + MISSING] = keep * cells[start + MISSING] + sign * other[start + MISSING]
-        for cell in range(start, start + team.bundles.n_codes[bundle]):
-            cells[cell] = keep * cells[cell] + sign * other[cell]
+def _add_rows(job: Boost, team: Team, tree: Tree, rows: U32s, count: int, cells: I64s, first: int, end: int) -> None:
+    """Add rows to some bundles' cells."""
+    form = form_of(job, tree)
+    for begin in range(0, count, _BLOCK):
+        block, n_rows = offset(rows, begin), min(count - begin, _BLOCK)
+        for group in range(first, end, _GROUP):
+            for plane in range(all_planes(job, form)):
+                (part, word), own = (
+                    divmod(plane, planes_of(form)),
+                    offset(cells, plane * plane_size(job) + CELLS * group),
+                )
+                _add_block(
+                    team, part_of(job, tree, part), form, word, block, n_rows, own, group, min(end - group, _GROUP)
+                )
+
+
+@inline
+def _clear(cells: I64s, size: int) -> None:
+    cells[MISSING] = 0
+    for cell in range(size):
+        cells[cell] = 0
+
+
+@inline
+def _merge(cells: I64s, other: I64s, size: int) -> None:
+    cells[MISSING] += other[MISSING]
+    for cell in range(size):
+        cells[cell] += other[cell]
 
 
 @inline
@@ -63,7 +99,7 @@ def _shard_cells(job: Boost, team: Team, shard: int, side: int) -> I64s:
 
 @inline
 def build(job: Boost, team: Team, tree: Tree, entry: I64s, member: int, by_rows: bool) -> None:
-    """Do a member's part: first `by_rows` if any child is shared so, and then for its own bundles."""
+    """Do a member's share: first `by_rows` if any child is shared so, and then for its own bundles."""
     form, owned = form_of(job, tree), team.bundles.first_owned
     first, end = (0, team.bundles.size) if by_rows else (int64(owned[member]), int64(owned[member + 1]))
     for side in range(2):
@@ -71,16 +107,63 @@ def build(job: Boost, team: Team, tree: Tree, entry: I64s, member: int, by_rows:
         if not (is_shared if by_rows else is_built(job, tree, entry, side)):
             continue
         cells = _shard_cells(job, team, member, side) if by_rows else slot_at(job, tree, slot_of(tree, entry, side))
-        for bundle in range(first, end):
-            combine(job, team, form, cells, cells, bundle, 0, 0)
-            for shard in range(team.size if is_shared and not by_rows else 0):
-                combine(job, team, form, cells, _shard_cells(job, team, shard, side), bundle, 1, 1)
+        for plane in range(all_planes(job, form)):
+            for bundle in range(first, end):
+                start, size = plane * plane_size(job) + CELLS * bundle, int64(team.bundles.n_codes[bundle])
+                _clear(offset(cells, start), size)
+                for shard in range(team.size if is_shared and not by_rows else 0):
+                    _merge(offset(cells, start), offset(_shard_cells(job, team, shard, side), start), size)
         for shard in range(member * by_rows, member + 1 if by_rows else 0 if is_shared else team.size):
             rows, count = rows_of(job, team, tree, shard, node_at(tree, entry[NODE])[CHILD] + side)
-            for begin in range(0, count, _BLOCK):
-                for group in range(first, end, _GROUP):
-                    for plane in range(planes_of(form)):
-                        own, size = offset(cells, plane * plane_size(job) + CELLS * group), min(end - group, _GROUP)
-                        _add_block(
-                            team, tree, form, plane, offset(rows, begin), min(count - begin, _BLOCK), own, group, size
-                        )
+            _add_rows(job, team, tree, rows, count, cells, first, end)
+
+
+@inline
+def _unbundle(job: Boost, team: Team, bundle: int, plane: I64s) -> None:
+    """Write the cells of a bundle's joined columns."""
+    bundles, joined, total = team.bundles, offset(plane, CELLS * bundle), 0
+    for code in range(bundles.n_codes[bundle]):
+        total += joined[code]
+    for strand in range(bundles.first_strands[bundle], bundles.first_strands[bundle + 1]):
+        bins, rest = bins_of(job, plane, bundles.positions[strand]), 0
+        _clear(bins.cells, bins.size)
+        for other in range(bundles.first_others[strand], bundles.first_others[strand + 1]):
+            bins.cells[bundles.others[2 * other + 1]] += joined[bundles.others[2 * other]]
+            rest += joined[bundles.others[2 * other]]
+        bins.cells[bundles.usual_bins[strand]] = total - rest
+
+
+@inline
+def _accumulate(cells: I64s, size: int, subtracts: bool, parent: I64s) -> None:
+    """Turn a column's cells into running sums, and take these from its parent's if it `subtracts`."""
+    total = 0
+    for bin_ in range(0, size - 7, 8):
+        own = simd.running_sums(simd.load(cells, bin_, 8))
+        sums, total = simd.add(own, simd.splat(own, total)), total + simd.element(own, 7)
+        simd.store(cells, bin_, sums)
+        if subtracts:
+            simd.store(parent, bin_, simd.subtract(simd.load(parent, bin_, 8), sums))
+    for bin_ in range(size & -8, size):
+        total += cells[bin_]
+        cells[bin_] = total
+        if subtracts:
+            parent[bin_] -= total
+    if subtracts:
+        parent[MISSING] -= cells[MISSING]
+
+
+@inline
+def complete(job: Boost, team: Team, tree: Tree, entry: I64s, bundle: int) -> None:
+    """Make `Bins` of a bundle's drawn columns, in both children."""
+    bundles, parent = team.bundles, slot_at(job, tree, entry[LARGE_SLOT])
+    first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
+    for side in range(2):
+        for plane in range(all_planes(job, form_of(job, tree)) * is_built(job, tree, entry, side)):
+            cells = offset(slot_at(job, tree, slot_of(tree, entry, side)), plane * plane_size(job))
+            if end - first > 1:
+                _unbundle(job, team, bundle, cells)
+            for strand in range(first, end):
+                if team.places[strand] >= 0:
+                    bins = bins_of(job, cells, bundles.positions[strand])
+                    above = offset(parent, plane * plane_size(job) + job.homes[bundles.positions[strand]])
+                    _accumulate(bins.cells, bins.size, entry[SUBTRACTS] != 0, above)

@@ -7,8 +7,9 @@ import numpy as np
 from gpuens_kernels.boosting import Problem, Rounds
 from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.cpu.flat import Flat
+from gpuens_kernels.rules.bits import power_of_two
 from gpuens_kernels.rules.boost import tree as words
-from gpuens_kernels.rules.boost.rows import is_sampled, row_loss, sample_for
+from gpuens_kernels.rules.boost.rows import is_sampled, row_loss, sample_for, scale_shift, weight_of, weight_shift
 
 _FLOAT32 = np.finfo(np.float32)
 
@@ -27,26 +28,29 @@ def list_trees(rounds: Rounds, n_outputs: int, weight_unit: float) -> Listed:
     nodes = rounds.nodes.reshape(-1, words.NODE_WORDS).take(places, axis=0)
     is_leaf, reals = nodes[:, words.KEPT] == 0, nodes.view(np.float64)
     tags = np.where(is_leaf, ~nodes[:, words.ROWS], 2 * nodes[:, words.COLUMN] + nodes[:, words.TURN]).astype(np.int32)
-    amounts = reals[is_leaf, words.VALUE]
+    n_parts = rounds.values.shape[2]
+    amounts = rounds.values.reshape(-1, n_parts).take(places[is_leaf], axis=0).ravel()
     if not (np.isfinite(amounts).all() and np.isfinite(rounds.states.view(np.float64)[:, : words.MAX_H + 1]).all()):
         raise FloatingPointError
     covers = (reals[is_leaf, words.COVER] * weight_unit).clip(_FLOAT32.tiny, _FLOAT32.max).astype(np.float32)
-    outputs = (places[is_leaf] // rounds.nodes.shape[1] % n_outputs).astype(np.int32)
-    sizes, losses = np.ones(len(amounts), np.int32), np.zeros(len(amounts), np.uint32)
-    flat = Flat(tags, reals[~is_leaf, words.VALUE], covers.view(np.uint32), sizes, outputs, amounts, losses)
-    return Listed(
-        flat, reals[:, words.GAIN] * weight_unit, [*np.flatnonzero(nodes[:, words.PARENT] == 0).tolist(), len(nodes)]
-    )
+    first_outputs = places[is_leaf] // rounds.nodes.shape[1] * n_parts % n_outputs
+    outputs = np.add.outer(first_outputs, np.arange(n_parts), dtype=np.int32).ravel()
+    sizes, losses = np.full(len(covers), n_parts, np.int32), np.zeros(len(amounts), np.uint32)
+    flat = Flat(tags, reals[~is_leaf, words.THRESHOLD], covers.view(np.uint32), sizes, outputs, amounts, losses)
+    starts = np.searchsorted(places // rounds.nodes.shape[1], np.arange(len(n_nodes) + 1))
+    return Listed(flat, reals[:, words.GAIN] * weight_unit, starts.tolist())
 
 
 def _list_places(nodes: np.ndarray, places: np.ndarray, stack: np.ndarray) -> int:
-    """List the nodes of each tree in pre-order."""
+    """List the nodes of each tree in pre-order, but for those that only pass rows on."""
     count = 0
     for tree in range(len(nodes)):
         stack[0], height = words.ROOT, 1
         while height:
             height -= 1
             node = stack[height]
+            while nodes[tree, node, words.KEPT] and nodes[tree, node, words.CUT] == words.PASSES:
+                node = nodes[tree, node, words.CHILD]
             places[count], count = tree * nodes.shape[1] + node, count + 1
             if nodes[tree, node, words.KEPT]:
                 stack[height], stack[height + 1] = nodes[tree, node, words.CHILD] + 1, nodes[tree, node, words.CHILD]
@@ -54,15 +58,22 @@ def _list_places(nodes: np.ndarray, places: np.ndarray, stack: np.ndarray) -> in
     return count
 
 
-def round_losses(rounds: Rounds, n_outputs: int, n_rows: int) -> np.ndarray:
+def round_losses(rounds: Rounds, trees_per_round: int, n_rows: int) -> np.ndarray:
     """Return, for each round of classic boosting, the mean loss in the sample and out of it, and Huber's delta."""
-    states = rounds.states[n_outputs - 1 :: n_outputs]
-    shifts = np.minimum(
-        1023 - (states[:, words.MAX_LOSS] >> 52), 1000 - 60 + n_rows.bit_length()
-    )  # rules/boost/rows.py
-    losses, weights = states[:, [words.LOSS_IN, words.LOSS_OUT]], states[:, [words.WEIGHT_IN, words.WEIGHT_OUT]]
-    means = np.ldexp(losses / np.where(weights, weights, np.nan), -shifts[:, None])
-    return np.column_stack([means, states.view(np.float64)[:, words.DELTA]])
+    states = rounds.states[trees_per_round - 1 :: trees_per_round].copy()
+    figures = states.view(np.float64)[:, [words.DELTA] * 3].copy()
+    compiled(_write_means)(states, n_rows, figures)
+    return figures
+
+
+def _write_means(states: np.ndarray, n_rows: int, figures: np.ndarray) -> None:
+    for index in range(len(states)):
+        state = states[index]
+        for side in range(2):
+            mean = state[words.LOSS_IN + side] / state[words.WEIGHT_IN + side]
+            figures[index, side] = mean * power_of_two(
+                weight_shift(n_rows) - scale_shift(n_rows, state[words.MAX_LOSS])
+            )
 
 
 def mean_loss(problem: Problem, parameter: float, scores: np.ndarray, outside_of: int = -1) -> float:
@@ -76,5 +87,5 @@ def _mean_loss(given: Problem, parameter: float, scores: np.ndarray, outside_of:
     for row in range(n_rows):
         if outside_of < 0 or not is_sampled(sample, row):
             loss += row_loss(problem, parameter, pointers(scores), n_rows, row)
-            weight += problem.weights[row] if problem.weighted else 1.0
+            weight += weight_of(problem, row)
     return loss / weight

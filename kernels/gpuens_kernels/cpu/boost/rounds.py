@@ -8,7 +8,8 @@ from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, pa
 from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, finish, next_task
 from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.jit import inline
-from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune
+from gpuens_kernels.pointers import I64s
+from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune, sums_at
 from gpuens_kernels.rules.boost.passes import add_leaves
 from gpuens_kernels.rules.boost.tree import (
     CHILD,
@@ -23,6 +24,7 @@ from gpuens_kernels.rules.boost.tree import (
     Tree,
     entry_at,
     node_at,
+    part_of,
     reals,
     tick,
     tree_at,
@@ -44,10 +46,17 @@ def serve(run: Boost, members: Team, member: int) -> None:
     while task >= 0:
         phase, tree = turn % 2**PHASE_BITS, tree_at(job, 0)
         (begin, end), entry = shard_rows(job, team, task), entry_at(job, tree, 0)
-        if phase == DERIVE:
-            passes.derive_rows(job, tree, begin, end)
-        elif phase == FIX:
-            passes.fix_rows(job, tree, begin, end)
+        for part in range(job.sizes.n_parts * (phase in (DERIVE, FIX, SUM, ADD))):
+            own = part_of(job, tree, part)
+            if phase == DERIVE:
+                passes.derive_rows(job, own, begin, end)
+            elif phase == FIX:
+                passes.fix_rows(job, own, begin, end)
+            elif phase == SUM:
+                passes.sum_leaves(job, own, _shard_sums(job, team, task, part), begin, end)
+            else:
+                add_leaves(job, own, begin, end, 1)
+        if phase == FIX:
             list_sample(job, team, tree, task)
         elif phase == PARTITION:
             partition(job, team, tree, task, entry[NODE])
@@ -57,13 +66,9 @@ def serve(run: Boost, members: Team, member: int) -> None:
                 search(job, team, tree, entry, task)
         elif phase == ASSIGN:
             assign_leaves(job, team, tree, task)
-        elif phase == SUM:
-            passes.sum_leaves(job, tree, offset(team.sums, task * job.sizes.capacity * LEAF_WORDS), begin, end)
-        elif phase == ADD:
-            add_leaves(job, tree, begin, end, 1)
         elif phase == NORMALISE:
             passes.normalise_rows(job, reals(offset(team.scratch, task * SCRATCH_WORDS)), begin, end)
-        elif phase != START:
+        elif phase > NORMALISE:
             passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
         if finish(team.board, team.size):
             announce(team.board, turn, _next_phase(job, team, tree, phase))
@@ -101,17 +106,24 @@ def _after_search(job: Boost, tree: Tree) -> int:
 
 
 @inline
+def _shard_sums(job: Boost, team: Team, shard: int, part: int) -> I64s:
+    return offset(team.sums, (shard * job.sizes.n_parts + part) * job.sizes.capacity * LEAF_WORDS)
+
+
+@inline
 def _finish_nodes(job: Boost, team: Team, tree: Tree) -> None:
-    for shard in range(team.size):
-        for word in range(tree.state[N_NODES] * LEAF_WORDS):
-            job.sums[word] += team.sums[shard * job.sizes.capacity * LEAF_WORDS + word]
+    for part in range(job.sizes.n_parts):
+        for shard in range(team.size):
+            sums, own = sums_at(job, part_of(job, tree, part), 0), _shard_sums(job, team, shard, part)
+            for word in range(tree.state[N_NODES] * LEAF_WORDS):
+                sums[word] += own[word]
     for node in range(ROOT, tree.state[N_NODES]):
         finish_node(job, tree, node)
 
 
 @inline
 def _after_tree(job: Boost, team: Team, tree: Tree, phase: int) -> int:
-    if tree.output == job.problem.n_outputs - 1:
+    if tree.output + job.sizes.n_parts == job.problem.n_outputs:
         if phase == ADD and job.problem.loss == SOFTMAX:
             return NORMALISE
         if phase < TOTAL_LOSS and job.problem.classic:
@@ -133,5 +145,6 @@ def _next_phase(job: Boost, team: Team, tree: Tree, phase: int) -> int:
     if phase == SUM:
         _finish_nodes(job, team, tree)
     if (phase == START and job.problem.loss == HUBER) or (phase == ASSIGN and job.sizes.digit_bits):
-        passes.find_quantiles(job, tree, phase == ASSIGN)
+        for part in range(job.sizes.n_parts):
+            passes.find_quantiles(job, part_of(job, tree, part), phase == ASSIGN)
     return phase + 1

@@ -1,8 +1,11 @@
-"""Find the best cut of each of a member's bundled columns, in both children of a node."""
+"""Find the best cut of each of a member's columns: in both children of a node, or in a level of a symmetric tree.
+
+The loops here take the steps of `cut_gain` for all of a column's bins at a time, so that they run on vectors.
+"""
 
 from numba import int64
 
-from gpuens_kernels.cpu.boost.histograms import combine
+from gpuens_kernels.cpu.boost.histograms import complete
 from gpuens_kernels.cpu.boost.shards import Team
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
@@ -12,134 +15,138 @@ from gpuens_kernels.rules.boost.cuts import (
     Bins,
     Scoring,
     Sums,
-    cut_score,
-    drawn_place,
+    Units,
+    bins_of,
+    has_missing,
+    judged,
+    node_sums,
+    part_bins,
+    part_gain,
     plus,
     read_cell,
-    read_sums,
     scoring_for,
+    turned_sums,
     units_of,
-    write_cut,
 )
-from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of
+from gpuens_kernels.rules.boost.draws import node_place, tree_place
+from gpuens_kernels.rules.boost.levels import level_cells, level_has_missing, new_level, write_level_cut
+from gpuens_kernels.rules.boost.rows import Form, form_of
 from gpuens_kernels.rules.boost.splits import may_split
 from gpuens_kernels.rules.boost.tree import (
     CELLS,
+    CUT_GAIN,
     CUT_PLACE,
-    LARGE_SLOT,
-    SMALL_SLOT,
-    SUBTRACTS,
+    CUT_TURNED,
+    NODE,
     Boost,
     Tree,
     cut_at,
-    plane_size,
+    node_at,
+    reals,
     slot_at,
 )
-from gpuens_kernels.rules.boost.waves import child_of, slot_of
-from gpuens_kernels.rules.codes import MISSING
+from gpuens_kernels.rules.boost.waves import child_of, ends_level, slot_of
 from gpuens_kernels.rules.memory import offset
 
-#: A member's scratch: up to three planes of running sums, their scores, a joined column's cells, and their totals.
-_SCORES, _UNBUNDLED, _TOTALS = 3 * CELLS, 4 * CELLS, 7 * CELLS
-SCRATCH_WORDS = 8 * CELLS
+#: A member's scratch has, for each bin: its cut's gain (f), the hessian and the rows on its left, and its level's gain.
+_GAINS, _WEIGHTS, _COUNTS, _POOLED = range(0, 4 * CELLS, CELLS)
+SCRATCH_WORDS = 4 * CELLS
 
 
 @inline
-def _score_all(
-    scoring: Scoring, plain: bool, packed: bool, counted: bool, node: Sums, before: Sums, running: Bins
-) -> int:
-    """Write every cut's score, and return the highest. As bits, they can be compared by vectors."""
-    best = -1
-    for bin_ in range(running.size):
-        bits = float_bits(cut_score(scoring, plain, node, plus(before, read_sums(packed, counted, running, bin_))))
-        running.cells[_SCORES + bin_], best = bits, max(best, bits)
-    return best
+def _judge_usual(scoring: Scoring, bins: Bins, turn: int, count: int, scratch: I64s) -> None:
+    """Judge the cuts of one packed part, by the plain formula."""
+    form = Form(True, False, 0, 0)
+    node, before = node_sums(form, bins), turned_sums(form, bins, turn)
+    for bin_ in range(count):
+        left = plus(before, read_cell(form, bins, bin_))
+        reals(scratch)[_GAINS + bin_] = judged(scoring, part_gain(scoring, True, node, left), node, left)
 
 
 @inline
-def _search_column(form: Form, scoring: Scoring, bins: Bins, scratch: I64s, cut: I64s) -> None:
-    running, missing = Bins(scratch, int64(CELLS), bins.size), read_cell(form, bins, MISSING)
-    for plane in range(planes_of(form)):
-        total, own = 0, offset(bins.cells, plane * bins.plane)
-        for bin_ in range(bins.size):
-            total += own[bin_]
-            scratch[CELLS * plane + bin_] = total
-    node = plus(missing, read_cell(form, running, bins.size - 1))
-    best, best_bin, left = -1, 0, node
-    for turn in range(1 + (missing.h > 0)):
-        before = Sums(turn * missing.g, turn * missing.h, turn * missing.n)
-        if scoring.plain and form.packed and not form.counted:
-            bits = _score_all(scoring, True, True, False, node, before, running)
+def _add_part(scoring: Scoring, plain: bool, form: Form, bins: Bins, turn: int, count: int, scratch: I64s) -> Sums:
+    node, before = node_sums(form, bins), turned_sums(form, bins, turn)
+    for bin_ in range(count):
+        left = plus(before, read_cell(form, bins, bin_))
+        reals(scratch)[_GAINS + bin_] += part_gain(scoring, plain, node, left)
+        scratch[_WEIGHTS + bin_] += left.h
+        if form.counted:
+            scratch[_COUNTS + bin_] = left.n
+    return node
+
+
+@inline
+def _judge(job: Boost, scoring: Scoring, form: Form, bins: Bins, turn: int, count: int, scratch: I64s) -> None:
+    """Write the gains of the first `count` cuts."""
+    is_usual, node = scoring.plain and form.packed and not form.counted, Sums(0, 0, 0)
+    if is_usual and job.sizes.n_parts == 1:
+        _judge_usual(scoring, bins, turn, count, scratch)
+        return
+    for bin_ in range(count):
+        scratch[_GAINS + bin_] = scratch[_WEIGHTS + bin_] = scratch[_COUNTS + bin_] = 0
+    for part in range(job.sizes.n_parts):
+        own = part_bins(form, bins, part)
+        if is_usual:
+            node = plus(node, _add_part(scoring, True, Form(True, False, 0, 0), own, turn, count, scratch))
         else:
-            bits = _score_all(scoring, scoring.plain, form.packed, form.counted, node, before, running)
-        if bits > best:
-            first = bins.size
-            for bin_ in range(bins.size):
-                first = min(first, bin_ if scratch[_SCORES + bin_] == bits else bins.size)
-            best, best_bin, left = bits, first + 256 * turn, plus(before, read_cell(form, running, first))
-    write_cut(cut, scoring, form, bins, bits_float(best) if best >= 0 else NOT_ALLOWED, best_bin, node, left)
+            node = plus(node, _add_part(scoring, scoring.plain, form, own, turn, count, scratch))
+    for bin_ in range(count):
+        left = Sums(0, scratch[_WEIGHTS + bin_], scratch[_COUNTS + bin_])
+        reals(scratch)[_GAINS + bin_] = judged(scoring, reals(scratch)[_GAINS + bin_], node, left)
 
 
 @inline
-def _unbundle(team: Team, form: Form, joined: Bins, part: int, n_bins: int, scratch: I64s) -> bool:
-    """Write a joined column's cells, from its bundle's and their totals. Tell whether any row has an unusual bin."""
-    bundles, seen = team.bundles, 0
-    for plane in range(planes_of(form)):
-        cells, source, rest = offset(scratch, _UNBUNDLED + plane * CELLS), offset(joined.cells, plane * joined.plane), 0
-        cells[MISSING] = 0
-        for bin_ in range(n_bins):
-            cells[bin_] = 0
-        for other in range(bundles.first_others[part], bundles.first_others[part + 1]):
-            amount = source[bundles.others[2 * other]]
-            cells[bundles.others[2 * other + 1]] += amount
-            rest, seen = rest + amount, seen | amount
-        cells[bundles.usual_bins[part]] = scratch[_TOTALS + plane] - rest
-    return seen != 0
+def _better(gains: I64s, count: int, turn: int, best: tuple[int, int]) -> tuple[int, int]:
+    """Return the bits of the highest gain so far, which order as it does, and the lowest turned bin that has it."""
+    highest, first = -1, count
+    for bin_ in range(count):
+        highest = max(highest, gains[bin_])
+    if highest <= best[0]:
+        return best
+    for bin_ in range(count):
+        first = min(first, bin_ if gains[bin_] == highest else count)
+    return highest, first + 256 * turn
 
 
 @inline
-def _add_up(form: Form, bins: Bins, totals: I64s) -> None:
-    for plane in range(planes_of(form)):
-        total = 0
-        for cell in range(plane * bins.plane, plane * bins.plane + bins.size):
-            total += bins.cells[cell]
-        totals[plane] = total
+def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int, position: int, scratch: I64s) -> None:
+    """Search one child or, in a symmetric tree, the level. Without missing values the last bin is no cut."""
+    form, pools, best = form_of(job, tree), job.shape.symmetric, (-1, 0)
+    bins = bins_of(job, slot_at(job, tree, slot_of(tree, entry, side)), position)
+    missing = level_has_missing(job, tree, position) if pools else has_missing(form, bins)
+    (first, end), count = new_level(job, tree) if pools else (0, 1), bins.size - 1 + missing
+    for turn in range(1 + missing):
+        for bin_ in range(count * pools):
+            scratch[_POOLED + bin_] = 0
+        for index in range(first, end):
+            node = node_at(tree, index) if pools else child_of(tree, entry, side)
+            if may_split(job, node):
+                bins = bins_of(job, level_cells(job, tree, index), position) if pools else bins
+                _judge(job, scoring_for(job, units, node, position), form, bins, turn, count, scratch)
+                for bin_ in range(count * pools):
+                    reals(scratch)[_POOLED + bin_] += max(reals(scratch)[_GAINS + bin_], 0.0)
+        best = _better(offset(scratch, _POOLED if pools else _GAINS), count, turn, best)
+    gain, cut = bits_float(best[0]) if best[0] >= 0 else NOT_ALLOWED, cut_at(job, tree, 0, side, position)
+    if pools:
+        write_level_cut(job, tree, position, gain, best[1], missing)
+    else:
+        cut[CUT_GAIN], cut[CUT_TURNED] = float_bits(gain), best[1]
 
 
 @inline
 def search(job: Boost, team: Team, tree: Tree, entry: I64s, member: int) -> None:
-    bundles, scratch = team.bundles, offset(team.scratch, member * SCRATCH_WORDS)
-    form, units = form_of(job, tree), units_of(job, tree)
+    bundles, scratch, units = team.bundles, offset(team.scratch, member * SCRATCH_WORDS), units_of(job, tree)
+    n_sides = int64(ends_level(job, tree)) if job.shape.symmetric else 2
     for bundle in range(bundles.first_owned[member], bundles.first_owned[member + 1]):
-        if entry[SUBTRACTS]:
-            combine(
-                job,
-                team,
-                form,
-                slot_at(job, tree, entry[LARGE_SLOT]),
-                slot_at(job, tree, entry[SMALL_SLOT]),
-                bundle,
-                1,
-                -1,
-            )
-        for side in range(2):
-            node, cells = (
-                child_of(tree, entry, side),
-                offset(slot_at(job, tree, slot_of(tree, entry, side)), CELLS * bundle),
-            )
-            whole, is_joined = (
-                Bins(cells, plane_size(job), int64(bundles.n_codes[bundle])),
-                bundles.usual_bins[bundles.first_parts[bundle]] >= 0,
-            )
-            if is_joined:
-                _add_up(form, whole, offset(scratch, _TOTALS))
-            for part in range(bundles.first_parts[bundle], bundles.first_parts[bundle + 1] * may_split(job, node)):
-                position = int64(bundles.positions[part])
-                cut, column = cut_at(job, tree, 0, side, position), int64(job.varying[position])
-                bins = (
-                    Bins(offset(scratch, _UNBUNDLED), int64(CELLS), int64(job.n_bins[column])) if is_joined else whole
-                )
-                varies = not is_joined or _unbundle(team, form, whole, part, bins.size, scratch)
-                cut[CUT_PLACE] = drawn_place(job, tree, node, position) if varies else -1
-                if cut[CUT_PLACE] >= 0:
-                    _search_column(form, scoring_for(job, units, node, column), bins, scratch, cut)
+        first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
+        for strand in range(first, end * (entry[NODE] == 0)):
+            team.places[strand] = tree_place(job, tree, int64(bundles.positions[strand]))
+        complete(job, team, tree, entry, bundle)
+        for side in range(n_sides):
+            node = child_of(tree, entry, side)
+            for strand in range(first, end * (job.shape.symmetric or may_split(job, node))):
+                position = int64(bundles.positions[strand])
+                place = node_place(job, tree, node, position, int64(team.places[strand]))
+                cut_at(job, tree, 0, side, position)[CUT_PLACE] = place
+                if place >= 0:
+                    _search_column(job, tree, units, entry, side, position, scratch)

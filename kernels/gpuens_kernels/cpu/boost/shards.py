@@ -36,11 +36,12 @@ class Team(NamedTuple):
     board: I64s
     stop: U8s
     bundles: Bundles
+    places: I32s  # [strands]  in the tree's draw
     by_column: U8s  # [n_columns, n_rows]
     ids: U32s  # [2, n_rows]  a node's rows are in the half that its depth selects, rising or falling
     spans: I32s  # [size, capacity, SPAN_WORDS]
     cells: I64s  # [size, 2, n_planes, width, CELLS]  histograms of one shard
-    sums: I64s  # [size, capacity, LEAF_WORDS]
+    sums: I64s  # [size, n_parts, capacity, LEAF_WORDS]
     scratch: I64s  # [size, SCRATCH_WORDS]
 
 

@@ -5,18 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boost_plan import make_boost, most_splits, plain_sizes, run_batches, slot_bytes, trees_that_fit
+from gpuens_kernels.boost_plan import (
+    collect,
+    make_boost,
+    most_splits,
+    plain_sizes,
+    run_batches,
+    slot_bytes,
+    trees_that_fit,
+)
 from gpuens_kernels.boosting import GIVEN, HUBER, SOFTMAX, Problem, Rounds, Shape
 from gpuens_kernels.cuda.boost import passes
 from gpuens_kernels.cuda.boost.histograms import build_wave
-from gpuens_kernels.cuda.boost.search import search_wave
+from gpuens_kernels.cuda.boost.search import LEVEL_SHARED_BYTES, search_level, search_wave
 from gpuens_kernels.cuda.boost.waves import MOST_TILE_ROWS, Lists, partition_wave, plan_wave, start_trees
 from gpuens_kernels.cuda.device import WARP
 from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import Kernel
 from gpuens_kernels.interface import Table
-from gpuens_kernels.rules.boost.tree import CUT_WORDS, FIRST_OUTPUT, LEAF_WORDS, N_ENTRIES, N_NODES, NODE_WORDS, Sizes
+from gpuens_kernels.rules.boost.tree import CELLS, CUT_WORDS, FIRST_OUTPUT, LEAF_WORDS, N_ENTRIES, NODE_WORDS, Sizes
 
 Steps = list[Callable[[], None]]
 
@@ -28,26 +36,31 @@ _FEWEST_TILE_ROWS = 1024
 _BLOCKS_PER_PROCESSOR = 8
 
 
-def _choose_sizes(gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape) -> Sizes:
-    sizes, n_rows = plain_sizes(table, problem, shape), table.codes.n_rows
+def _with_waves(limits: Limits, sizes: Sizes, shape: Shape, n_rows: int) -> Sizes:
+    level = 2 ** min(shape.max_depth - 1, 31)
+    if shape.symmetric:
+        return sizes._replace(wave=level)
     n_splits, most_slots = most_splits(shape, n_rows), max(limits.histogram_bytes // slot_bytes(sizes), 3)
-    widest = min(
-        2 ** min(shape.max_depth - 1, 31), max(n_splits, 1), limits.ahead_nodes if shape.max_splits else n_rows
-    )
+    widest = min(level, max(n_splits, 1), limits.ahead_nodes if shape.max_splits else n_rows)
     wave = min(widest, most_slots // 3, limits.wave_nodes)
     held = min(most_slots - 2 * wave, 2 * n_splits if shape.max_splits else (n_splits + 1) // 2)
     if shape.max_splits:  # with room for nodes that are opened ahead, in vain
         sizes = sizes._replace(capacity=sizes.capacity + 2 * n_splits)
-    sizes = sizes._replace(wave=wave, n_slots=2 * wave + held)
-    node_bytes = 8 * (NODE_WORDS + 8 + bool(sizes.digit_bits) * 2**sizes.digit_bits)
-    lane_bytes = 28 * n_rows + sizes.n_slots * slot_bytes(sizes) + 16 * wave * sizes.width * CUT_WORDS
-    lane_bytes += sizes.capacity * node_bytes
+    return sizes._replace(wave=wave, n_slots=2 * wave + held)
+
+
+def _choose_sizes(gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape) -> Sizes:
+    n_rows = table.codes.n_rows
+    sizes = _with_waves(limits, plain_sizes(table, problem, shape), shape, n_rows)
+    node_bytes = 8 * (NODE_WORDS + sizes.n_parts * (9 + bool(sizes.digit_bits) * 2**sizes.digit_bits))
+    lane_bytes = (12 + 16 * sizes.n_parts) * n_rows + sizes.n_slots * slot_bytes(sizes)
+    lane_bytes += sizes.capacity * node_bytes + 16 * sizes.wave * sizes.width * CUT_WORDS
     of_outputs = (24 if problem.loss == GIVEN else 8) * n_rows
     shared_bytes = (16 + table.codes.stride) * n_rows + problem.targets.nbytes + problem.n_outputs * of_outputs
     gpu.require(shared_bytes + lane_bytes, "boosting")
     room = min((gpu.free_bytes() - shared_bytes) // 2, _LANES_BYTES)
     most = min(max(room // lane_bytes, 1), limits.boosted_trees)
-    return sizes._replace(n_lanes=next(n for n in range(most, 0, -1) if problem.n_outputs % n == 0))
+    return sizes._replace(n_lanes=next(n for n in range(most, 0, -1) if problem.n_outputs % (n * sizes.n_parts) == 0))
 
 
 class CudaBooster:
@@ -55,11 +68,14 @@ class CudaBooster:
         self, gpu: Gpu, limits: Limits, table: Table, problem: Problem, shape: Shape, scores: np.ndarray
     ) -> None:
         sizes, n_rows = _choose_sizes(gpu, limits, table, problem, shape), table.codes.n_rows
-        n_trees = trees_that_fit(sizes, min(_BATCH_CELLS // (n_rows * sizes.width), _MOST_ROUNDS * problem.n_outputs))
-        self._gpu, self.batch = gpu, max(n_trees // problem.n_outputs, 1)
-        self._job = make_boost(
-            gpu.arrays, lambda array: gpu.upload(array, array.dtype), table, problem, shape, sizes, scores, n_trees
-        )
+        in_round, tree_cells = problem.n_outputs // sizes.n_parts, n_rows * sizes.width * sizes.n_parts
+        n_trees = trees_that_fit(sizes, min(_BATCH_CELLS // tree_cells, _MOST_ROUNDS * in_round))
+        self._gpu, self.batch = gpu, max(n_trees // in_round, 1)
+
+        def upload(array: np.ndarray) -> Any:
+            return gpu.upload(array, array.dtype)
+
+        self._job = make_boost(gpu.arrays, upload, table, problem, shape, sizes, CELLS * table.varying, scores, n_trees)
         self.scores = self._job.scores
         whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
         self._is_bounded = whole_levels and shape.max_depth <= 16
@@ -89,18 +105,23 @@ class CudaBooster:
     def _wave_steps(self, lists: Lists) -> Steps:
         sizes, group_bits = self._job.sizes, 5 if self._gpu.shared_bytes >= 2**16 else 4
         group_bits = min(group_bits, (sizes.width - 1).bit_length())
-        n_items, column_threads = lists.max_tiles * -(-sizes.width >> group_bits), WARP * sizes.wave * sizes.width
-        return [
+        n_items = lists.max_tiles * sizes.n_parts * -(-sizes.width >> group_bits)
+        column_threads = WARP * sizes.wave * sizes.width
+        steps = [
             self._step(partition_wave, max(lists.max_tiles * partition_wave.threads, column_threads), lists),
             self._step(build_wave, n_items * build_wave.threads, lists, group_bits, shared=2048 << group_bits),
             self._step(search_wave, column_threads),
-            self._step(plan_wave, 1, lists),
         ]
+        if self._job.shape.symmetric:
+            steps.append(self._step(search_level, sizes.width * search_level.threads, shared=LEVEL_SHARED_BYTES))
+        return [*steps, self._step(plan_wave, 1, lists)]
 
     def _prepare(self, limits: Limits) -> None:
         job, arrays, step = self._job, self._gpu.arrays, self._step
         n_rows, n_lanes, loss = job.codes.n_rows, job.sizes.n_lanes, job.problem.loss
-        tile_rows = max(n_rows * n_lanes // (_BLOCKS_PER_PROCESSOR * self._gpu.n_processors), _FEWEST_TILE_ROWS)
+        tile_rows = max(
+            n_rows * n_lanes * job.sizes.n_parts // (_BLOCKS_PER_PROCESSOR * self._gpu.n_processors), _FEWEST_TILE_ROWS
+        )
         tile_rows = min(tile_rows, limits.slab_rows, MOST_TILE_ROWS)
         max_tiles = n_rows // tile_rows + job.sizes.wave
         ids, owners = arrays.empty(2 * n_lanes * n_rows, np.uint32), arrays.empty(n_lanes * max_tiles, np.int32)
@@ -133,10 +154,9 @@ class CudaBooster:
             _launch(self._opening + self._wave * self._waves_per_look)
             while not self._is_bounded and job.states[end - n_lanes : end].get()[:, N_ENTRIES].any():
                 _launch(self._wave * self._waves_per_look)
-            ends_round = (clock[FIRST_OUTPUT] + end) % job.problem.n_outputs == 0
+            ends_round = (clock[FIRST_OUTPUT] + end * job.sizes.n_parts) % job.problem.n_outputs == 0
             _launch([*self._closing, *(self._after_round if ends_round else []), self._tick])
-        states = job.states[:n_trees].get()
-        return Rounds(states, job.nodes[:n_trees, : int(states[:, N_NODES].max())].get())
+        return collect(job, n_trees, lambda array: array.get())
 
 
 def _launch(steps: Steps) -> None:

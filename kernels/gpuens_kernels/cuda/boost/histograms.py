@@ -9,7 +9,7 @@ from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U32s
 from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of, row_word
-from gpuens_kernels.rules.boost.tree import CELLS, DEPTH, N_TILES, ROWS, Boost, Tree, plane_size, slot_at
+from gpuens_kernels.rules.boost.tree import CELLS, DEPTH, N_TILES, ROWS, Boost, Tree, part_of, plane_size, slot_at
 from gpuens_kernels.rules.boost.waves import begin_of, child_of, is_built, slot_of
 from gpuens_kernels.rules.memory import atomic_add, offset, reinterpret
 
@@ -75,30 +75,30 @@ def _flush(cells: I64s, group_bits: int) -> None:
         item += block_size()
 
 
+@inline
+def _build_tile(job: Boost, lists: Lists, tree: Tree, tile: int, first: int, group_bits: int) -> None:
+    """Take the rows of a tile that now belong to a child that is built, for one part and a group of columns."""
+    (entry, tile_begin, tile_end), form = tile_at(job, lists, tree, tile), form_of(job, tree)
+    for side in range(2):
+        child, start = child_of(tree, entry, side), begin_of(tree, entry, side)
+        begin, end = max(tile_begin, start), min(tile_end, start + child[ROWS])
+        for plane in range(planes_of(form) if begin < end and is_built(job, tree, entry, side) else 0):
+            clear_staged(256 << group_bits)
+            ids = offset(ids_of(job, lists, tree, child[DEPTH]), begin)
+            _add_rows(job, tree, form, plane, ids, end - begin, first, group_bits)
+            cuda.syncthreads()
+            cell = (tree.part * planes_of(form) + plane) * plane_size(job) + CELLS * first
+            _flush(offset(slot_at(job, tree, slot_of(tree, entry, side)), cell), group_bits)
+            cuda.syncthreads()
+
+
 @kernel(threads=512)
 def build_wave(job: Boost, lists: Lists, group_bits: int) -> None:
-    """Mapping  a tree's blocks stride over (tile, group of 2**group_bits columns), and take the rows of the tile that
-             now belong to a child that is built
+    """Mapping  a tree's blocks stride over (tile, part, group of 2**group_bits columns)
     Layout   shared: uint32 [2, 256, group], the low and high halves of the cells
     """
     tree, (item, step), n_groups = own_tree(job), own_blocks(job), ((job.sizes.width - 1) >> group_bits) + 1
-    form = form_of(job, tree)
-    while item < tree.state[N_TILES] * n_groups:
-        (entry, tile_begin, tile_end), first = (
-            tile_at(job, lists, tree, item // n_groups),
-            item % n_groups << group_bits,
-        )
-        for side in range(2):
-            child, start = child_of(tree, entry, side), begin_of(tree, entry, side)
-            begin, end = max(tile_begin, start), min(tile_end, start + child[ROWS])
-            for plane in range(planes_of(form) if begin < end and is_built(job, tree, entry, side) else 0):
-                clear_staged(256 << group_bits)
-                ids = offset(ids_of(job, lists, tree, child[DEPTH]), begin)
-                _add_rows(job, tree, form, plane, ids, end - begin, first, group_bits)
-                cuda.syncthreads()
-                _flush(
-                    offset(slot_at(job, tree, slot_of(tree, entry, side)), plane * plane_size(job) + CELLS * first),
-                    group_bits,
-                )
-                cuda.syncthreads()
+    while item < tree.state[N_TILES] * job.sizes.n_parts * n_groups:
+        tile, part = item // n_groups // job.sizes.n_parts, item // n_groups % job.sizes.n_parts
+        _build_tile(job, lists, part_of(job, tree, part), tile, item % n_groups << group_bits, group_bits)
         item += step

@@ -45,6 +45,7 @@ def add_staged(table: I64s, size: int, word: int, amount: int) -> None:
 
 @inline
 def flush_staged(table: I64s, size: int) -> None:
+    """A thread reads the words that it clears, so `clear_staged` may follow at once."""
     cuda.syncthreads()
     word = thread()
     while word < size:

@@ -31,6 +31,7 @@ from gpuens_kernels.rules.boost.tree import (
     SUM_G,
     Boost,
     Tree,
+    part_of,
     tick,
     tree_at,
 )
@@ -55,15 +56,17 @@ def _add_to(tree: Tree, first: int, values: tuple[int, int, int, int]) -> None:
 @kernel(threads=256)
 def derive_rows(job: Boost) -> None:
     tree, (row, step) = own_tree(job), own_threads(job)
-    largest_g, largest_h = derive(job, tree, job.problem.loss, row, job.codes.n_rows, step)
-    _raise_to(tree, MAX_G, largest_g)
-    _raise_to(tree, MAX_H, largest_h)
+    for part in range(job.sizes.n_parts):
+        largest_g, largest_h = derive(job, part_of(job, tree, part), job.problem.loss, row, job.codes.n_rows, step)
+        _raise_to(tree, MAX_G, largest_g)
+        _raise_to(tree, MAX_H, largest_h)
 
 
 @kernel(threads=256)
 def fix_rows(job: Boost) -> None:
     tree, (row, step) = own_tree(job), own_threads(job)
-    _add_to(tree, SUM_G, fix(job, tree, row, job.codes.n_rows, step))
+    for part in range(job.sizes.n_parts):
+        _add_to(tree, SUM_G, fix(job, part_of(job, tree, part), row, job.codes.n_rows, step))
 
 
 @kernel(threads=256)
@@ -84,9 +87,9 @@ def assign_rows(job: Boost) -> None:
         job.leaves[tree.lane * job.codes.n_rows + row], row = find_leaf(job, tree, row), row + step
 
 
-@kernel(threads=512)
-def tally_rows(job: Boost, n_staged: int, of_leaves: bool, shift: int) -> None:
-    tree, (row, step), sample = own_tree(job), own_threads(job), current_sample(job)
+@inline
+def _tally_part(job: Boost, tree: Tree, n_staged: int, of_leaves: bool, shift: int) -> None:
+    (row, step), sample = own_threads(job), current_sample(job)
     size = min((tree.state[N_NODES] if of_leaves else 1) * group_words(job), n_staged)
     clear_staged(size)
     while row < job.codes.n_rows:
@@ -97,22 +100,25 @@ def tally_rows(job: Boost, n_staged: int, of_leaves: bool, shift: int) -> None:
     flush_staged(group_at(job, tree, 0), size)
 
 
+@kernel(threads=512)
+def tally_rows(job: Boost, n_staged: int, of_leaves: bool, shift: int) -> None:
+    for part in range(job.sizes.n_parts):
+        _tally_part(job, part_of(job, own_tree(job), part), n_staged, of_leaves, shift)
+
+
 @kernel(threads=256)
 def pick_digits(job: Boost, of_leaves: bool, shift: int) -> None:
     tree, (group, step) = own_tree(job), own_threads(job)
     while group < (tree.state[N_NODES] if of_leaves else 1):
-        pick_digit(job, tree, of_leaves, shift, group)
+        for part in range(job.sizes.n_parts):
+            pick_digit(job, part_of(job, tree, part), of_leaves, shift, group)
         group += step
 
 
-@kernel(threads=512)
-def sum_leaves(job: Boost, n_staged: int) -> None:
-    tree, (row, step) = own_tree(job), own_threads(job)
-    sums, scales, size = (
-        sums_at(job, tree, 0),
-        scales_of(job, tree),
-        min(tree.state[N_NODES] * LEAF_WORDS, n_staged),
-    )
+@inline
+def _sum_part(job: Boost, tree: Tree, n_staged: int) -> None:
+    (row, step), sums, scales = own_threads(job), sums_at(job, tree, 0), scales_of(job, tree)
+    size = min(tree.state[N_NODES] * LEAF_WORDS, n_staged)
     clear_staged(size)
     while row < job.codes.n_rows:
         leaf = job.leaves[tree.lane * job.codes.n_rows + row]
@@ -128,6 +134,12 @@ def sum_leaves(job: Boost, n_staged: int) -> None:
     flush_staged(sums, size)
 
 
+@kernel(threads=512)
+def sum_leaves(job: Boost, n_staged: int) -> None:
+    for part in range(job.sizes.n_parts):
+        _sum_part(job, part_of(job, own_tree(job), part), n_staged)
+
+
 @kernel(threads=256)
 def finish_nodes(job: Boost) -> None:
     tree, (node, step) = own_tree(job), own_threads(job)
@@ -139,7 +151,8 @@ def finish_nodes(job: Boost) -> None:
 @kernel(threads=256)
 def update_rows(job: Boost) -> None:
     row, step = own_threads(job)
-    add_leaves(job, own_tree(job), row, job.codes.n_rows, step)
+    for part in range(job.sizes.n_parts):
+        add_leaves(job, part_of(job, own_tree(job), part), row, job.codes.n_rows, step)
 
 
 @kernel(threads=256)

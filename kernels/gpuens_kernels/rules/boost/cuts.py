@@ -1,4 +1,4 @@
-"""Which features a node may split, and what a cut of one gains. Sums are in the units of the tree's histograms."""
+"""What a cut of a feature gains. Sums are in the units of the tree's histograms."""
 
 from typing import NamedTuple
 
@@ -7,32 +7,13 @@ from numba import int32, int64
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import clamp, power_of_two, select
-from gpuens_kernels.rules.boost.rows import Form, scales_of
-from gpuens_kernels.rules.boost.tree import (
-    COLUMN,
-    CUT_GAIN,
-    CUT_LEFT,
-    CUT_RIGHT,
-    CUT_STEPS,
-    CUT_TURN,
-    DEPTH,
-    KEY,
-    LOWER,
-    PARENT,
-    ROOT,
-    SHIFT_G,
-    SHIFT_H,
-    SUM_H,
-    UPPER,
-    Boost,
-    Tree,
-    node_at,
-    reals,
-)
+from gpuens_kernels.rules.boost.rows import Form, planes_of, scales_of
+from gpuens_kernels.rules.boost.tree import LOWER, SHIFT_G, SHIFT_H, SUM_H, UPPER, Boost, Tree, plane_size, reals
 from gpuens_kernels.rules.codes import MISSING
-from gpuens_kernels.rules.random import derive, shuffled
+from gpuens_kernels.rules.memory import offset
 
 NOT_ALLOWED = -1.0
+_LEAST_GAIN = 1e-300  # a classic tree may try a split that gains nothing
 _ROUNDING = 1.0 + 2.0**-46  # a gain below this share of the node's own score is noise
 
 
@@ -43,7 +24,7 @@ class Sums(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """One column's histogram."""
+    """One column's histogram. Each cell but that of missing values holds the sum of the bins up to its own."""
 
     cells: I64s
     plane: int  # from one word of a cell to the next
@@ -54,6 +35,7 @@ class Units(NamedTuple):
     g: float  # a gradient of 1
     h: float
     total: float  # the tree's hessian
+    step: float  # a leaf of 1
 
 
 class Scoring(NamedTuple):
@@ -64,6 +46,7 @@ class Scoring(NamedTuple):
     l2: float
     min_weight: float
     min_rows: int
+    min_gain: float
     lower: float
     upper: float
     direction: int
@@ -72,20 +55,31 @@ class Scoring(NamedTuple):
 @inline
 def units_of(job: Boost, tree: Tree) -> Units:
     (g, h), to_h = scales_of(job, tree), power_of_two(-tree.state[SHIFT_H])
-    return Units(g * power_of_two(-tree.state[SHIFT_G]), h * to_h, tree.state[SUM_H] * to_h)
+    g, h = g * power_of_two(-tree.state[SHIFT_G]), h * to_h
+    return Units(g, h, tree.state[SUM_H] * to_h, g / h)
 
 
 @inline
-def read_sums(packed: bool, counted: bool, bins: Bins, at: int) -> Sums:
-    cells, count = bins.cells, bins.cells[at + (2 - packed) * bins.plane] if counted else 0
-    if packed:
-        return Sums(int64(int32(cells[at] >> 32)), int64(int32(cells[at])), count)
-    return Sums(cells[at], cells[at + bins.plane], count)
+def in_gain_units(job: Boost, units: Units, amount: float) -> float:
+    return amount * (units.total * units.step if job.problem.classic else units.g) * units.step
+
+
+@inline
+def bins_of(job: Boost, slot: I64s, position: int) -> Bins:
+    return Bins(offset(slot, job.homes[position]), plane_size(job), int64(job.n_bins[job.varying[position]]))
+
+
+@inline
+def part_bins(form: Form, bins: Bins, part: int) -> Bins:
+    return Bins(offset(bins.cells, part * planes_of(form) * bins.plane), bins.plane, bins.size)
 
 
 @inline
 def read_cell(form: Form, bins: Bins, at: int) -> Sums:
-    return read_sums(form.packed, form.counted, bins, at)
+    cells, count = bins.cells, bins.cells[at + (2 - form.packed) * bins.plane] if form.counted else 0
+    if form.packed:
+        return Sums(int64(int32(cells[at] >> 32)), int64(int32(cells[at])), count)
+    return Sums(cells[at], cells[at + bins.plane], count)
 
 
 @inline
@@ -94,14 +88,41 @@ def plus(first: Sums, second: Sums) -> Sums:
 
 
 @inline
-def scoring_for(job: Boost, units: Units, node: I64s, column: int) -> Scoring:
-    shape, direction = job.shape, job.shape.directions[column]
-    lower, upper = reals(node)[LOWER] * (units.g / units.h), reals(node)[UPPER] * (units.g / units.h)
+def turned_sums(form: Form, bins: Bins, turn: int) -> Sums:
+    """Return what missing values add to the left."""
+    missing = read_cell(form, bins, MISSING)
+    return Sums(turn * missing.g, turn * missing.h, turn * missing.n)
+
+
+@inline
+def left_sums(form: Form, bins: Bins, turned: int) -> Sums:
+    return plus(turned_sums(form, bins, turned >> 8), read_cell(form, bins, turned & 255))
+
+
+@inline
+def node_sums(form: Form, bins: Bins) -> Sums:
+    return left_sums(form, bins, 255 + bins.size)
+
+
+@inline
+def has_missing(form: Form, bins: Bins) -> bool:
+    return read_cell(form, bins, MISSING).h != 0
+
+
+@inline
+def scoring_for(job: Boost, units: Units, node: I64s, position: int) -> Scoring:
+    shape, direction = job.shape, int64(job.shape.directions[job.varying[position]])
     plain = shape.l1 == 0.0 and direction == 0 and min(-reals(node)[LOWER], reals(node)[UPPER]) > 1e308
-    min_weight = max(shape.min_weight * units.h, shape.min_weight_fraction * units.total, 1.0)
-    min_rows = shape.min_leaf if shape.min_leaf > 1 else 0
     return Scoring(
-        plain, shape.l1 * units.g, min(shape.l2 * units.h, 1e100), min_weight, min_rows, lower, upper, direction
+        plain,
+        shape.l1 * units.g,
+        min(shape.l2 * units.h, 1e100),
+        max(shape.min_weight * units.h * job.sizes.n_parts, shape.min_weight_fraction * units.total, 1.0),
+        shape.min_leaf if shape.min_leaf > 1 else 0,
+        max(in_gain_units(job, units, shape.min_gain), 0.0 if job.problem.classic else _LEAST_GAIN),
+        reals(node)[LOWER] * units.step,
+        reals(node)[UPPER] * units.step,
+        direction,
     )
 
 
@@ -123,75 +144,61 @@ def _removed(scoring: Scoring, g: float, h: float, step: float) -> float:
 
 
 @inline
-def cut_score(scoring: Scoring, plain: bool, node: Sums, left: Sums) -> float:
-    """Return a number that rises with a cut's gain, and is negative if the cut is not allowed.
+def _is_allowed(scoring: Scoring, node: Sums, left: Sums) -> bool:
+    allowed = (float(left.h) >= scoring.min_weight) & (float(node.h - left.h) >= scoring.min_weight)
+    return allowed & (left.n >= scoring.min_rows) & (node.n - left.n >= scoring.min_rows)
 
-    With sides (a, l) and (b, r), l2 included, a²/l + b²/r = (a r − b l)² / (l r (l + r)) + (a + b)² / (l + r). A plain
-    score is the part of that which varies; it cannot cancel, and is 0 for equal means.
+
+@inline
+def _plain_gain(l2: float, node: Sums, left: Sums) -> float:
+    """With sides (a, l) and (b, r), l2 included, a²/l + b²/r = (a r − b l)² / (l r (l + r)) + (a + b)² / (l + r).
+
+    The first term is the one that varies. It cannot cancel, and is 0 for equal means.
     """
+    left_h, right_h = float(left.h) + l2, float(node.h - left.h) + l2
+    difference = float(left.g) * right_h - float(node.g - left.g) * left_h
+    penalty = float(node.g) * float(node.g) * (l2 / (node.h + l2))
+    return (difference * difference / (left_h * right_h) - penalty) * (1.0 / (node.h + 2.0 * l2))
+
+
+@inline
+def _bounded_gain(scoring: Scoring, node: Sums, left: Sums) -> float:
     a, b, left_h, right_h = float(left.g), float(node.g - left.g), float(left.h), float(node.h - left.h)
-    allowed = (left_h >= scoring.min_weight) & (right_h >= scoring.min_weight)
-    allowed &= (left.n >= scoring.min_rows) & (node.n - left.n >= scoring.min_rows)
-    if plain:
-        difference = a * (right_h + scoring.l2) - b * (left_h + scoring.l2)
-        return select(allowed, difference * difference / ((left_h + scoring.l2) * (right_h + scoring.l2)), NOT_ALLOWED)
     low, high = step_for(scoring, a, left_h), step_for(scoring, b, right_h)
     own = _removed(scoring, float(node.g), float(node.h), step_for(scoring, float(node.g), float(node.h)))
     gain = _removed(scoring, a, left_h, low) + _removed(scoring, b, right_h, high) - max(own, own * _ROUNDING)
-    return select(allowed & ((high - low) * scoring.direction >= 0.0) & (gain > 0.0), gain, NOT_ALLOWED)
+    return select((high - low) * scoring.direction >= 0.0, gain, NOT_ALLOWED)
 
 
 @inline
-def write_cut(
-    cut: I64s, scoring: Scoring, form: Form, bins: Bins, score: float, turned: int, node: Sums, left: Sums
-) -> None:
-    """Record a feature's best cut, bin + 256 × turn, whose gain is XGBoost's. Ties go to the lowest such number.
-
-    Missing values that the node lacks will follow its larger hessian.
-    """
-    if scoring.plain and score >= 0.0:
-        penalty = float(node.g) * float(node.g) * (scoring.l2 / (node.h + scoring.l2))
-        score = (score - penalty) / (node.h + 2.0 * scoring.l2)
-    reals(cut)[CUT_GAIN], first_right = score, (turned & 255) + 1
-    if score >= 0.0:
-        while first_right < bins.size and read_cell(form, bins, first_right).h == 0:
-            first_right += 1
-        cut[CUT_LEFT], cut[CUT_RIGHT] = turned & 255, first_right
-        cut[CUT_TURN] = turned >> 8 if read_cell(form, bins, MISSING).h else int64(2 * left.h > node.h)
-        low = step_for(scoring, float(left.g), float(left.h))
-        reals(cut)[CUT_STEPS] = low + step_for(scoring, float(node.g - left.g), float(node.h - left.h))
+def part_gain(scoring: Scoring, plain: bool, node: Sums, left: Sums) -> float:
+    """Return what a cut gains in one part, as XGBoost counts it."""
+    return _plain_gain(scoring.l2, node, left) if plain else _bounded_gain(scoring, node, left)
 
 
 @inline
-def _may_interact(job: Boost, tree: Tree, node: I64s, column: int) -> bool:
-    """Tell whether a column is on the node's path, or shares a group with all that are."""
-    shape = job.shape
-    allowed = shape.n_group_words == 0 or node[PARENT] == 0
-    for word in range(shape.n_group_words):
-        shared, above = shape.groups[column * shape.n_group_words + word], node[PARENT]
-        while above:
-            other = node_at(tree, above)[COLUMN]
-            shared &= shape.groups[other * shape.n_group_words + word]
-            allowed, above = allowed or other == column, node_at(tree, above)[PARENT]
-        allowed = allowed or shared != 0
-    return allowed
+def judged(scoring: Scoring, gain: float, node: Sums, left: Sums) -> float:
+    """Return a cut's gain if it may be made, and else NOT_ALLOWED. Gain and sums are those of all parts."""
+    return select(_is_allowed(scoring, node, left) & (gain >= scoring.min_gain), gain, NOT_ALLOWED)
 
 
 @inline
-def drawn_place(job: Boost, tree: Tree, node: I64s, position: int) -> int:
-    """Return a feature's place in the node's draw, or −1 if it need not be searched.
+def sides_of(job: Boost, form: Form, bins: Bins, turned: int) -> tuple[Sums, Sums]:
+    """Return the sums of a node and of the left of a cut, over all parts."""
+    node = left = Sums(0, 0, 0)
+    for part in range(job.sizes.n_parts):
+        own = part_bins(form, bins, part)
+        node, left = plus(node, node_sums(form, own)), plus(left, left_sums(form, own, turned))
+    return node, left
 
-    Classic boosting searches beyond the draw, in case no drawn feature can be cut.
-    """
-    shape, size = job.shape, int64(job.n_varying)
-    if not _may_interact(job, tree, node, job.varying[position]):
-        return -1
-    for stage in range(3):
-        wanted = shape.tree_features if stage == 0 else shape.level_features if stage == 1 else shape.node_features
-        if wanted < size or (stage == 2 and job.problem.classic):
-            key = node[KEY] if stage == 2 else derive(node_at(tree, ROOT)[KEY], 2 + stage * (1 + node[DEPTH]))
-            position = shuffled(key, 0, position, size)
-        if position >= wanted and not job.problem.classic:
-            return -1
-        size = wanted
-    return position
+
+@inline
+def cut_gain(job: Boost, scoring: Scoring, form: Form, bins: Bins, turned: int) -> float:
+    """Judge one cut."""
+    gain, node, left = 0.0, Sums(0, 0, 0), Sums(0, 0, 0)
+    for part in range(job.sizes.n_parts):
+        own = part_bins(form, bins, part)
+        own_node, own_left = node_sums(form, own), left_sums(form, own, turned)
+        gain += part_gain(scoring, scoring.plain, own_node, own_left)
+        node, left = plus(node, own_node), plus(left, own_left)
+    return judged(scoring, gain, node, left)

@@ -4,10 +4,9 @@ from gpuens_kernels.boosting import EXPONENTIAL, HUBER, LOGISTIC, SOFTMAX
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import clamp, power_of_two
-from gpuens_kernels.rules.boost.cuts import newton_step, units_of
+from gpuens_kernels.rules.boost.cuts import in_gain_units, newton_step, units_of
 from gpuens_kernels.rules.boost.quantiles import group_at, quantile_at
 from gpuens_kernels.rules.boost.rows import parameter_of, residual_of, scales_of, to_fixed, weight_of
-from gpuens_kernels.rules.boost.splits import in_gain_units
 from gpuens_kernels.rules.boost.tree import (
     CHILD,
     COVER,
@@ -25,10 +24,10 @@ from gpuens_kernels.rules.boost.tree import (
     ROOT,
     ROWS,
     UPPER,
-    VALUE,
     Boost,
     Tree,
     node_at,
+    part_of,
     reals,
 )
 from gpuens_kernels.rules.memory import offset
@@ -50,15 +49,16 @@ def prune(job: Boost, tree: Tree) -> None:
 
 @inline
 def sums_at(job: Boost, tree: Tree, leaf: int) -> I64s:
-    return offset(job.sums, (tree.lane * job.sizes.capacity + leaf) * LEAF_WORDS)
+    return offset(job.sums, ((tree.lane + tree.part) * job.sizes.capacity + leaf) * LEAF_WORDS)
 
 
 @inline
 def clear_leaf(job: Boost, tree: Tree, leaf: int) -> None:
-    for word in range(LEAF_WORDS):
-        sums_at(job, tree, leaf)[word] = 0
-    if job.sizes.digit_bits:
-        group_at(job, tree, leaf)[1 << job.sizes.digit_bits] = 0
+    for part in range(job.sizes.n_parts):
+        for word in range(LEAF_WORDS):
+            sums_at(job, part_of(job, tree, part), leaf)[word] = 0
+        if job.sizes.digit_bits:
+            group_at(job, part_of(job, tree, part), leaf)[1 << job.sizes.digit_bits] = 0
 
 
 @inline
@@ -106,5 +106,8 @@ def finish_node(job: Boost, tree: Tree, index: int) -> None:
         reals(node)[GAIN] = reals(node)[GAIN] / units.g * (units.h / units.g)
     elif sums[LEAF_ROWS]:
         spread = max(sums[LEAF_SQUARES] / _SQUARES - float(sums[LEAF_G]) * float(sums[LEAF_G]) / sums[LEAF_H], 0.0)
-        reals(node)[GAIN], reals(node)[COVER] = spread / scales[0] * (scales[1] / scales[0]), sums[LEAF_H] / scales[1]
-        node[ROWS], reals(node)[VALUE] = sums[LEAF_ROWS], job.shape.rate * _leaf_value(job, tree, scales, index) + 0.0
+        reals(node)[GAIN], node[ROWS] = spread / scales[0] * (scales[1] / scales[0]), sums[LEAF_ROWS]
+        for part in range(job.sizes.n_parts):
+            own = part_of(job, tree, part)
+            own.values[index * job.sizes.n_parts] = job.shape.rate * _leaf_value(job, own, scales, index) + 0.0
+            reals(node)[COVER] += sums_at(job, own, index)[LEAF_H] / scales[1]

@@ -13,7 +13,7 @@ from gpuens_kernels.rules.boost.rows import (
     row_loss,
     scales_of,
 )
-from gpuens_kernels.rules.boost.tree import VALUE, Boost, Tree, node_at, reals
+from gpuens_kernels.rules.boost.tree import Boost, Tree
 
 
 @inline
@@ -41,7 +41,7 @@ def fix(job: Boost, tree: Tree, row: int, end: int, step: int) -> tuple[int, int
 @inline
 def add_leaves(job: Boost, tree: Tree, row: int, end: int, step: int) -> None:
     while row < end:
-        tree.scores[row] += reals(node_at(tree, job.leaves[tree.lane * job.codes.n_rows + row]))[VALUE]
+        tree.scores[row] += tree.values[job.leaves[tree.lane * job.codes.n_rows + row] * job.sizes.n_parts]
         row += step
 
 

@@ -22,7 +22,7 @@ def group_words(job: Boost) -> int:
 
 @inline
 def group_at(job: Boost, tree: Tree, group: int) -> I64s:
-    return offset(job.tallies, (tree.lane * job.sizes.capacity + group) * group_words(job))
+    return offset(job.tallies, ((tree.lane + tree.part) * job.sizes.capacity + group) * group_words(job))
 
 
 @inline

@@ -2,7 +2,8 @@
 
 Derivatives are found as floats, with their largest magnitudes. Those give the powers of two that turn them into
 integers whose sums stay below 2**61. A histogram then adds a row's *words*: usually one, which packs the gradient and
-the hessian rounded so that each sums to 31 bits; else two, in full. A last word may count the rows.
+the hessian rounded so that each sums to 31 bits; else two, in full. A last word may count the rows. All parts of
+a tree share their scales.
 """
 
 from typing import NamedTuple
@@ -35,7 +36,7 @@ from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.random import below, derive, fraction
 
 PACKED_BITS = 30  # of a sum of magnitudes, before rounding
-_MOST_PACKED_ROWS = 2**26
+_MOST_PACKED_PAIRS = 2**26
 _TYPICAL_BITS = 3  # that packing must leave the geometric mean of a regression's gradients
 _MAGNITUDE = 2**63 - 1
 
@@ -83,8 +84,13 @@ def weight_of(problem: Problem, row: int) -> float:
 
 
 @inline
+def weight_shift(n_rows: int) -> int:
+    return 60 - bit_length(n_rows)
+
+
+@inline
 def fixed_weight(job: Boost, row: int) -> int:
-    return max(int(weight_of(job.problem, row) * power_of_two(60 - bit_length(job.codes.n_rows))), 1)
+    return max(int(weight_of(job.problem, row) * power_of_two(weight_shift(job.codes.n_rows))), 1)
 
 
 @inline
@@ -122,16 +128,16 @@ def derive_row(job: Boost, tree: Tree, loss: int, parameter: float, row: int) ->
 
 
 @inline
-def scale_shift(n_rows: int, largest: int) -> int:
+def scale_shift(count: int, largest: int) -> int:
     """Return the exponent of the scale for numbers whose largest magnitude has these bits."""
-    return min(61 - bit_length(n_rows) + 1022 - (largest >> 52), 1000) if largest else 0
+    return min(61 - bit_length(count) + 1022 - (largest >> 52), 1000) if largest else 0
 
 
 @inline
 def scales_of(job: Boost, tree: Tree) -> tuple[float, float]:
     """Return what a gradient and a hessian are multiplied by."""
-    n_rows, state = job.codes.n_rows, tree.state
-    return power_of_two(scale_shift(n_rows, state[MAX_G])), power_of_two(scale_shift(n_rows, state[MAX_H]))
+    n_pairs, state = job.codes.n_rows * job.sizes.n_parts, tree.state
+    return power_of_two(scale_shift(n_pairs, state[MAX_G])), power_of_two(scale_shift(n_pairs, state[MAX_H]))
 
 
 @inline
@@ -156,7 +162,8 @@ def choose_form(job: Boost, tree: Tree) -> None:
     state = tree.state
     shift_g = max(bit_length(state[SUM_G]) - PACKED_BITS, 0)
     is_sharp = state[SUM_EXPONENTS] >= state[N_NONZERO] * (1023 + shift_g + _TYPICAL_BITS)
-    if (is_sharp or job.problem.loss >= LOGISTIC) and not job.problem.uneven and job.codes.n_rows <= _MOST_PACKED_ROWS:
+    are_few = job.codes.n_rows * job.sizes.n_parts <= _MOST_PACKED_PAIRS
+    if (is_sharp or job.problem.loss >= LOGISTIC) and not job.problem.uneven and are_few:
         state[PACKED], state[SHIFT_G], state[SHIFT_H] = 1, shift_g, max(bit_length(state[SUM_H]) - PACKED_BITS, 0)
 
 
@@ -167,7 +174,13 @@ def form_of(job: Boost, tree: Tree) -> Form:
 
 @inline
 def planes_of(form: Form) -> int:
+    """Return the planes of one part."""
     return 2 - form.packed + form.counted
+
+
+@inline
+def all_planes(job: Boost, form: Form) -> int:
+    return job.sizes.n_parts * planes_of(form)
 
 
 @inline

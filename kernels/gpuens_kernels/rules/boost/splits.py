@@ -1,18 +1,28 @@
 """Give a node the best of its features' cuts, and route rows through it."""
 
+from numba import int64
+
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Units
+from gpuens_kernels.rules.boost.cuts import (
+    NOT_ALLOWED,
+    Bins,
+    bins_of,
+    has_missing,
+    read_cell,
+    scoring_for,
+    sides_of,
+    step_for,
+    units_of,
+)
+from gpuens_kernels.rules.boost.rows import Form, form_of
 from gpuens_kernels.rules.boost.tree import (
     CHILD,
     COLUMN,
     CUT,
     CUT_GAIN,
-    CUT_LEFT,
     CUT_PLACE,
-    CUT_RIGHT,
-    CUT_STEPS,
-    CUT_TURN,
+    CUT_TURNED,
     CUT_WORDS,
     DEPTH,
     GAIN,
@@ -21,8 +31,8 @@ from gpuens_kernels.rules.boost.tree import (
     MIDDLE,
     ROOT,
     ROWS,
+    THRESHOLD,
     TURN,
-    VALUE,
     Boost,
     Tree,
     node_at,
@@ -41,12 +51,7 @@ def may_split(job: Boost, node: I64s) -> bool:
 
 
 @inline
-def in_gain_units(job: Boost, units: Units, amount: float) -> float:
-    return amount * (units.total * (units.g / units.h) if job.problem.classic else units.g) * (units.g / units.h)
-
-
-@inline
-def _best_position(job: Boost, cuts: I64s) -> int:
+def best_position(job: Boost, cuts: I64s) -> int:
     """Return the feature with the best cut, or −1. Ties go to the first that was drawn."""
     best, best_gain, best_place, last_drawn = -1, NOT_ALLOWED, 0, job.shape.node_features - 1
     for position in range(job.n_varying):
@@ -60,7 +65,7 @@ def _best_position(job: Boost, cuts: I64s) -> int:
 
 @inline
 def _place_threshold(job: Boost, node: I64s, last_left: int, first_right: int) -> None:
-    """Cut midway between the node's rows, as nearly as a threshold between two bins can."""
+    """Cut midway between two bins' rows, as nearly as a threshold between two bins can."""
     codes, column = job.codes, node[COLUMN]
     knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
     point = 0.5 * knots[(last_left + 1) << codes.knot_bits] + 0.5 * knots[1 + (first_right << codes.knot_bits)]
@@ -69,24 +74,42 @@ def _place_threshold(job: Boost, node: I64s, last_left: int, first_right: int) -
     while last_left + 1 < first_right and knots[(last_left + 2) << codes.knot_bits] <= point:
         last_left += 1
     split = Split(0.0, column, (last_left << 8) + 255, min((last_left + 1) << 8, MISSING_CODE), 0, point)
-    node[CUT], reals(node)[VALUE] = last_left, threshold_of(codes, split)
+    node[CUT], reals(node)[THRESHOLD] = last_left, threshold_of(codes, split)
 
 
 @inline
-def choose_split(job: Boost, units: Units, node: I64s, cuts: I64s) -> bool:
-    """Record a node's best split, and tell whether it is worth making."""
-    position = _best_position(job, cuts)
-    if position < 0:
-        return False
+def _next_occupied(form: Form, bins: Bins, bin_: int) -> int:
+    """Return the first bin after this one that has rows, or the number of bins."""
+    weight, step = read_cell(form, bins, bin_).h, 128
+    while step:
+        bin_ += step * (bin_ + step < bins.size and read_cell(form, bins, bin_ + step).h == weight)
+        step >>= 1
+    return bin_ + 1
+
+
+@inline
+def make_split(job: Boost, tree: Tree, node: I64s, slot: I64s, position: int, turned: int, gain: float) -> None:
+    """Record a cut. Outside symmetric trees it is fitted to the node, where unseen gaps follow the larger hessian."""
+    form, units, bins = form_of(job, tree), units_of(job, tree), bins_of(job, slot, position)
+    (whole, left), scoring = sides_of(job, form, bins, turned), scoring_for(job, units, node, position)
+    low = step_for(scoring, float(left.g), float(left.h))
+    high = step_for(scoring, float(whole.g - left.g), float(whole.h - left.h))
+    node[COLUMN], reals(node)[GAIN], reals(node)[MIDDLE] = job.varying[position], gain, 0.5 * (low + high) / units.step
+    node[TURN] = turned >> 8 if job.shape.symmetric or has_missing(form, bins) else int64(2 * left.h > whole.h)
+    last_left = turned & 255
+    _place_threshold(
+        job, node, last_left, last_left + 1 if job.shape.symmetric else _next_occupied(form, bins, last_left)
+    )
+
+
+@inline
+def choose_split(job: Boost, tree: Tree, node: I64s, slot: I64s, cuts: I64s) -> bool:
+    """Record a node's best split, if any is worth making, and tell whether one is."""
+    position = best_position(job, cuts)
     cut = offset(cuts, position * CUT_WORDS)
-    gain = reals(cut)[CUT_GAIN]
-    if gain < in_gain_units(job, units, job.shape.min_gain):
+    if position < 0 or (reals(cut)[CUT_GAIN] == 0.0 and node[IDLE] == _MOST_IDLE):
         return False
-    if gain == 0.0 and (not job.problem.classic or node[IDLE] == _MOST_IDLE):
-        return False
-    node[COLUMN], node[TURN] = job.varying[position], cut[CUT_TURN]
-    _place_threshold(job, node, cut[CUT_LEFT], cut[CUT_RIGHT])
-    reals(node)[GAIN], reals(node)[MIDDLE] = gain, 0.5 * reals(cut)[CUT_STEPS] * (units.h / units.g)
+    make_split(job, tree, node, slot, position, cut[CUT_TURNED], reals(cut)[CUT_GAIN])
     return True
 
 

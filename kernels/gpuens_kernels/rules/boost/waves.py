@@ -5,13 +5,15 @@
     open    for each entry of the next wave, in any order
 
 A node's split does not depend on when it is found. So under a limit on leaves a wave may open nodes ahead of their
-turn, by the worst rank on their path, and only those whose turn comes are kept.
+turn, by the worst rank on their path, and only those whose turn comes are kept. In a symmetric tree, the device
+searches a whole level at once, before `choose`, when no node is pending.
 """
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s
 from gpuens_kernels.rules.bits import select
-from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, units_of
+from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED
+from gpuens_kernels.rules.boost.levels import level_slot, start_level, take_level_cut
 from gpuens_kernels.rules.boost.rows import choose_form
 from gpuens_kernels.rules.boost.splits import choose_split, may_split
 from gpuens_kernels.rules.boost.tree import (
@@ -24,6 +26,7 @@ from gpuens_kernels.rules.boost.tree import (
     KEPT,
     KEY,
     LARGE_SLOT,
+    LEVEL_START,
     LOWER,
     MIDDLE,
     N_ENTRIES,
@@ -53,6 +56,7 @@ from gpuens_kernels.rules.boost.tree import (
     entry_at,
     node_at,
     reals,
+    slot_at,
 )
 from gpuens_kernels.rules.memory import atomic_add, offset
 from gpuens_kernels.rules.random import child_key, root_key
@@ -100,6 +104,12 @@ def _new_node(node: I64s, parent: int, depth: int, key: int, lower: float, upper
 
 
 @inline
+def _note_slots(tree: Tree, entry: I64s) -> None:
+    """This is for `level_slot`."""
+    child_of(tree, entry, 0)[SLOT], child_of(tree, entry, 1)[SLOT] = entry[SMALL_SLOT], entry[LARGE_SLOT]
+
+
+@inline
 def start_tree(job: Boost, tree: Tree) -> None:
     """Make the first wave, whose one entry sets the sample apart."""
     choose_form(job, tree)
@@ -109,6 +119,8 @@ def start_tree(job: Boost, tree: Tree) -> None:
     source, entry, free = node_at(tree, 0), entry_at(job, tree, 0), _queue(job, tree, _FREE)
     source[ROWS], source[CHILD], source[PROMISE] = job.codes.n_rows, ROOT, 2**63 - 1
     entry[NODE], entry[SMALL_SLOT], entry[LARGE_SLOT], entry[SUBTRACTS] = 0, 0, 1, 0
+    if job.shape.symmetric:
+        _note_slots(tree, entry)
     for place in range(job.sizes.n_slots - 2):
         free[place] = job.sizes.n_slots - 1 - place
     tree.state[N_NODES], tree.state[N_ENTRIES], tree.state[N_FREE] = UNSAMPLED + 1, 1, job.sizes.n_slots - 2
@@ -136,7 +148,8 @@ def is_built(job: Boost, tree: Tree, entry: I64s, side: int) -> bool:
     """Tell whether a child's histogram is made from its rows."""
     if not entry[SUBTRACTS]:
         return may_split(job, child_of(tree, entry, side))
-    return slot_of(tree, entry, side) == entry[SMALL_SLOT] and may_split(job, child_of(tree, entry, 1 - side))
+    is_needed = child_of(tree, entry, side)[ROWS] > 0 and may_split(job, child_of(tree, entry, 1 - side))
+    return is_needed and slot_of(tree, entry, side) == entry[SMALL_SLOT]
 
 
 @inline
@@ -153,7 +166,11 @@ def settle(job: Boost, tree: Tree, index: int, side: int) -> None:
         return
     parent, node, slot = node_at(tree, entry[NODE]), child_of(tree, entry, side), slot_of(tree, entry, side)
     node[BEGIN] = begin_of(tree, entry, side)
-    if may_split(job, node) and choose_split(job, units_of(job, tree), node, cut_at(job, tree, index, side, 0)):
+    if job.shape.symmetric:
+        return
+    if may_split(job, node) and choose_split(
+        job, tree, node, slot_at(job, tree, slot), cut_at(job, tree, index, side, 0)
+    ):
         node[RANK] = node[GAIN] if job.shape.by_gain else (node[GAIN] >> 31) - (node[DEPTH] << 32)
         node[PROMISE] = min(node[RANK], parent[PROMISE])
         _queue(job, tree, _PENDING)[atomic_add(state, N_PENDING, 1)] = parent[CHILD] + side
@@ -203,9 +220,18 @@ def _choose_ahead(job: Boost, tree: Tree) -> int:
 
 
 @inline
+def ends_level(job: Boost, tree: Tree) -> bool:
+    """Tell whether this wave completes the histograms of a symmetric tree's level."""
+    is_last = tree.state[N_PENDING] == 0 and tree.state[N_ENTRIES] > 0
+    return job.shape.symmetric and is_last and is_searched(entry_at(job, tree, 0))
+
+
+@inline
 def choose(job: Boost, tree: Tree) -> None:
     """Decide on the next wave's entries. There are none when the tree is whole."""
     state = tree.state
+    if ends_level(job, tree):
+        start_level(job, tree)
     if job.shape.max_splits:
         _keep_in_turn(job, tree)
         state[N_ENTRIES] = _choose_ahead(job, tree) if state[N_ORDERED] else 0
@@ -221,23 +247,43 @@ def _take_slot(job: Boost, tree: Tree) -> int:
 
 
 @inline
+def _make_children(job: Boost, tree: Tree, entry: I64s) -> None:
+    node = node_at(tree, entry[NODE])
+    direction = job.shape.directions[node[COLUMN]] * (reals(node)[GAIN] >= 0.0)
+    for side in range(2):
+        towards, child = direction * (2 * side - 1), child_of(tree, entry, side)
+        lower = select(towards > 0, reals(node)[MIDDLE], reals(node)[LOWER])
+        upper = select(towards < 0, reals(node)[MIDDLE], reals(node)[UPPER])
+        key = child_key(node[KEY], 0 if job.shape.symmetric else side)
+        _new_node(child, entry[NODE], node[DEPTH] + 1, key, lower, upper)
+        child[IDLE] = (node[IDLE] + 1) * (node[GAIN] == 0)
+
+
+@inline
+def _find_slots(job: Boost, tree: Tree, entry: I64s) -> None:
+    if job.shape.symmetric:
+        entry[SMALL_SLOT], entry[LARGE_SLOT] = max(entry[NODE], UNSAMPLED), level_slot(tree, entry[NODE])
+        _note_slots(tree, entry)
+        return
+    entry[SMALL_SLOT] = _take_slot(job, tree)
+    if entry[SUBTRACTS]:
+        atomic_add(tree.state, N_HELD, -1)
+    else:
+        entry[LARGE_SLOT] = _take_slot(job, tree)
+
+
+@inline
 def open_entry(job: Boost, tree: Tree, index: int) -> None:
     """Make a node's children, and find them slots."""
     entry, state = entry_at(job, tree, index), tree.state
-    if not job.shape.max_splits:
+    if job.shape.symmetric:
+        entry[NODE] = state[LEVEL_START] + state[N_PENDING] + index
+        take_level_cut(job, tree, entry[NODE])
+    elif not job.shape.max_splits:
         entry[NODE] = _queue(job, tree, _PENDING)[state[N_PENDING] + index]
     node = node_at(tree, entry[NODE])
     node[CHILD], node[KEPT] = state[N_NODES] - 2 * (index + 1), job.shape.max_splits == 0
-    for side in range(2):
-        towards, child = job.shape.directions[node[COLUMN]] * (2 * side - 1), child_of(tree, entry, side)
-        lower = select(towards > 0, reals(node)[MIDDLE], reals(node)[LOWER])
-        upper = select(towards < 0, reals(node)[MIDDLE], reals(node)[UPPER])
-        _new_node(child, entry[NODE], node[DEPTH] + 1, child_key(node[KEY], side), lower, upper)
-        child[IDLE] = (node[IDLE] + 1) * (node[GAIN] == 0)
+    _make_children(job, tree, entry)
     entry[SMALL_SLOT], entry[LARGE_SLOT], entry[SUBTRACTS] = _NO_SLOT, node[SLOT], node[SLOT] != _NO_SLOT
     if node[DEPTH] + 1 < job.shape.max_depth:
-        entry[SMALL_SLOT] = _take_slot(job, tree)
-        if entry[SUBTRACTS]:
-            atomic_add(state, N_HELD, -1)
-        else:
-            entry[LARGE_SLOT] = _take_slot(job, tree)
+        _find_slots(job, tree, entry)
