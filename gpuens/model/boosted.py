@@ -12,7 +12,8 @@ from gpuens.model.nodes import Nodes, outline
 from gpuens.model.packing import Arrays, expect, is_count, pack_lists, stored, unpack_trees
 from gpuens_kernels.cpu.flat import Flat, flatten
 from gpuens_kernels.cpu.links import add_up
-from gpuens_kernels.interface import MAX_CLASSES, MAX_COLUMNS, Backend, Trees
+from gpuens_kernels.cpu.tabulate import tabulate
+from gpuens_kernels.interface import MAX_CLASSES, MAX_COLUMNS, Backend, Lookups, Trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,13 @@ class Boosted:
     def scores(self, backend: Backend, X: Any, start: Any, rounds: range) -> Any:
         """Return [n_rows, n_outputs] scores where X lives: `start`, which has one row or all, plus some rounds."""
         require_result(X, 3 * self.n_outputs)
+        if len(rounds) == self.n_rounds and self._lookups:
+            return backend.look_up(self._lookups, X, start)
         return backend.predict(self.of_rounds(rounds), self.n_outputs, X, start)
+
+    @cached_property
+    def _lookups(self) -> Lookups | None:
+        return tabulate(self.trees, self.n_outputs, self.n_outputs // self.trees_per_round)
 
     def flat(self, some: slice = slice(None)) -> Flat:
         trees = Trees(self.trees[some])

@@ -8,7 +8,7 @@ import numpy as np
 from gpuens_kernels.boosting import ABSOLUTE, GIVEN, HUBER, QUANTILE, SOFTMAX, Problem, Rounds, Shape
 from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.interface import Table
-from gpuens_kernels.plan import runs
+from gpuens_kernels.plan import runs, with_arrays
 from gpuens_kernels.rules.boost.rows import normaliser
 from gpuens_kernels.rules.boost.tree import (
     CELLS,
@@ -105,9 +105,6 @@ def make_boost(
     if normalisers.size:
         compiled(_normalise)(scores, normalisers)
 
-    def uploaded(record: Any) -> Any:
-        return record._make(upload(field) if isinstance(field, np.ndarray) else field for field in record)
-
     def for_lanes(size: int, dtype: type = np.int64) -> Any:
         return arrays.zeros(sizes.n_lanes * size, dtype)  # on the host, pages that stay unused cost nothing
 
@@ -117,8 +114,8 @@ def make_boost(
         n_varying=len(table.varying),
         varying=upload(table.varying),
         homes=upload(homes.astype(np.int32)),
-        problem=uploaded(problem),
-        shape=uploaded(shape),
+        problem=with_arrays(problem, upload),
+        shape=with_arrays(shape, upload),
         sizes=sizes,
         clock=arrays.zeros(3, np.int64),
         scores=upload(scores),

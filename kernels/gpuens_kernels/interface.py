@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpuens_kernels.boosting import Booster, Problem, Shape
-from gpuens_kernels.pointers import F64s, Int32, U8s
+from gpuens_kernels.pointers import F32s, F64s, I32s, I64s, Int32, U8s
 
 #: A tree is an array of these, root first. rules/nodes.py gives the meaning of the fields.
 NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.uint32)])
@@ -145,6 +145,24 @@ class Trees(tuple[np.ndarray, ...]):
         return Trees, (list(self),)  # without the addresses, which a copy does not share
 
 
+class Lookups(NamedTuple):
+    """Boosted trees that each make few distinct *tests*, as symmetric ones do. The answers are the bits of a leaf.
+
+    Tree t adds to `n_parts` outputs, from t × n_parts mod n_outputs on. Its first test gives the highest bit.
+    """
+
+    n_trees: int
+    n_parts: int
+    n_outputs: int
+    first_tests: I64s  # [n_trees + 1]
+    first_leaves: I64s  # [n_trees + 1]
+    lines: I32s  # [tests]  each one's place in `features`
+    features: I32s  # the distinct values of 2 × column + missing_left
+    thresholds: F64s  # [tests]  at most the largest finite number
+    single_thresholds: F32s  # the same, rounded down
+    leaves: F64s  # [leaves, n_parts]
+
+
 class Backend(Protocol):
     """One device. Every implementation returns the same bits."""
 
@@ -174,6 +192,9 @@ class Backend(Protocol):
 
         They are added to `start`, or to zeros. That is on the host or with X, and has one row or all.
         """
+
+    def look_up(self, lookups: Lookups, X: Any, start: Any) -> Any:
+        """Return what `predict` does for the trees that these were made from."""
 
     def apply(self, trees: Trees, X: Any) -> Any:
         """Return the [n_rows, n_trees] int64 slots of the leaves that the rows reach, where X lives."""

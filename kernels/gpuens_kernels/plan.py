@@ -1,6 +1,6 @@
 """Host steps that both back ends take before their kernels run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -171,3 +171,8 @@ def _log_table() -> np.ndarray:
     logs = np.empty(LOG_TABLE_SIZE)
     compiled(_fill_logs)(logs)
     return logs
+
+
+def with_arrays(record: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+    """Return a named tuple with each of its NumPy arrays converted."""
+    return record._make(convert(field) if isinstance(field, np.ndarray) else field for field in record)

@@ -11,10 +11,11 @@ from gpuens_kernels.boosting import Booster, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
-from gpuens_kernels.cpu.predict import leaf_slots, link_scores, out_of_bag_sums, predict_sums
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
+from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
+_LOOKUPS_PER_WALK = 32
 _TEAM_CELLS_PER_WORK = 4  # threads that share a tree meet at every node
 
 
@@ -46,6 +47,9 @@ class CpuBackend:
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
         return predict_sums(trees, n_outputs, X, start, self._threads_for(_walks(X, trees)))
+
+    def look_up(self, lookups: Lookups, X: Any, start: Any) -> np.ndarray:
+        return look_up_sums(lookups, X, start, self._threads_for(X.shape[0] * lookups.n_trees // _LOOKUPS_PER_WALK))
 
     def apply(self, trees: Trees, X: Any) -> np.ndarray:
         return leaf_slots(trees, X, self._threads_for(_walks(X, trees)))

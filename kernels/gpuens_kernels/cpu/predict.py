@@ -1,18 +1,19 @@
 """Walk blocks of rows through the trees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
 from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descend
+from gpuens_kernels.cpu.lookups import GROUP, LINE, add_lookups
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
-from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Trees, ValueOutOfRange
+from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
-from gpuens_kernels.pointers import Floats, I64s, U8s
+from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import offset
@@ -31,6 +32,20 @@ def predict_sums(trees: Trees, n_outputs: int, X: Any, start: Any, n_threads: in
     if start is not None:
         sums[:] = start
     _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
+    return sums
+
+
+def look_up_sums(lookups: Lookups, X: Any, start: Any, n_threads: int) -> np.ndarray:
+    """Implement `Backend.look_up`."""
+    sums = np.empty((X.shape[0], lookups.n_outputs))
+    sums[:] = start
+
+    def add(block: np.ndarray, part: slice, _: bool) -> None:
+        thresholds = lookups.single_thresholds if block.itemsize == 4 else lookups.thresholds
+        lines, leaves = np.zeros((len(lookups.features), LINE), block.dtype), np.empty((GROUP, LINE), np.uint32)
+        compiled(add_lookups, block.dtype)(lookups, thresholds, block, sums[part], lines, leaves)
+
+    _by_blocks(X, lookups.n_trees, n_threads, add)
     return sums
 
 
@@ -79,22 +94,32 @@ def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarr
     return drawn
 
 
-def _add_to(
-    sums: np.ndarray, addresses: np.ndarray, X: Any, drawn: np.ndarray, n_threads: int, applies: bool = False
-) -> None:
+def _by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None]) -> None:
+    """Call `add` with runs of X's rows as contiguous floats, their places, and whether any value is missing."""
     dtype = np.dtype(float_type(X.dtype))
 
     def work(parts: Queue[slice]) -> None:
-        scratch = np.empty(BLOCK + SCRATCH_WORDS, np.int64)
         for part in parts:
             block = np.ascontiguousarray(dense(X[part]), dtype).view()
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
-            if not compiled(_add_trees, dtype)(addresses, block, sums[part], drawn, part.start, applies, scratch):
+            out_of_range, missing = compiled(_survey, dtype)(block)
+            if out_of_range:
                 raise ValueOutOfRange(int(np.nonzero(np.abs(block) > np.float64(MAX_MAGNITUDE))[1][0]))
+            add(block, part, missing)
 
-    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // len(addresses))
+    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // n_trees)
     fewest = min(BLOCK, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
     share(runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads))), work, n_threads)
+
+
+def _add_to(
+    sums: np.ndarray, addresses: np.ndarray, X: Any, drawn: np.ndarray, n_threads: int, applies: bool = False
+) -> None:
+    def add(block: np.ndarray, part: slice, missing: bool) -> None:
+        scratch = np.empty(BLOCK + SCRATCH_WORDS, np.int64)
+        compiled(_add_trees, block.dtype)(addresses, block, missing, sums[part], drawn, part.start, applies, scratch)
+
+    _by_blocks(X, len(addresses), n_threads, add)
 
 
 @inline
@@ -111,34 +136,31 @@ def _choose_rows(row: int, n_rows: int, skips: bool, drawn: U8s, chosen: I64s) -
     return size, row
 
 
-@inline
-def _survey(X: Floats, size: int) -> tuple[bool, bool]:
+def _survey(X: np.ndarray) -> tuple[bool, bool]:
     """Tell whether any cell is out of range, and whether any is missing."""
-    out_of_range = missing = False
-    for cell in range(size):
-        out_of_range |= abs(X[cell]) > MAX_MAGNITUDE
-        missing |= X[cell] != X[cell]
+    cells, out_of_range, missing = pointers(X), False, False
+    for cell in range(X.size):
+        out_of_range |= abs(cells[cell]) > MAX_MAGNITUDE
+        missing |= cells[cell] != cells[cell]
     return out_of_range, missing
 
 
 def _add_trees(
     addresses: np.ndarray,
     X: np.ndarray,
+    missing: bool,
     sums: np.ndarray,
     drawn: np.ndarray,
     first_row: int,
     applies: bool,
     scratch: np.ndarray,
-) -> bool:
-    """Add the trees' leaves to `sums`, unless X holds a value out of range. Tell whether it does not.
+) -> None:
+    """Add the trees' leaves to `sums`.
 
     If `drawn` is not empty, a tree skips the rows that it marks, and counts itself in the others' last column.
     X and `sums` begin at its `first_row`. If it `applies`, a tree's column of `sums` gets the bits of its leaf's slot.
     """
     (n_rows, n_columns), width, skips = X.shape, sums.shape[1], drawn.size > 0
-    out_of_range, missing = _survey(pointers(X), X.size)
-    if out_of_range:
-        return False
     chosen, leaves = pointers(scratch), offset(pointers(scratch), BLOCK)
     for tree in range(len(addresses)):
         nodes, marks, row = words_at(addresses[tree]), offset(pointers(drawn), tree * drawn.shape[1] + first_row), 0
@@ -157,4 +179,3 @@ def _add_trees(
                     add_leaf(nodes, leaves[i], outputs)
                 if skips:
                     outputs[width - 1] += 1.0
-    return True

@@ -10,7 +10,7 @@ from numba.extending import intrinsic, models, register_model
 
 
 class Vector(types.Type):
-    """The Numba type of `lanes` integers."""
+    """The Numba type of `lanes` numbers."""
 
     def __init__(self, scalar: Any, lanes: int) -> None:
         self.scalar, self.lanes = scalar, lanes
@@ -18,7 +18,8 @@ class Vector(types.Type):
 
     @property
     def llvm(self) -> Any:
-        return ir.VectorType(ir.IntType(self.scalar.bitwidth), self.lanes)
+        floats = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+        return ir.VectorType(floats.get(self.scalar, ir.IntType(self.scalar.bitwidth)), self.lanes)
 
 
 @register_model(Vector)
@@ -70,7 +71,9 @@ def _lanewise(operation: Callable[[Any, Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return operation(builder, builder.icmp_signed if a.scalar.signed else builder.icmp_unsigned, *args)
+            return operation(
+                builder, builder.icmp_unsigned if a.scalar in types.unsigned_domain else builder.icmp_signed, *args
+            )
 
         return a(a, a), build
 
@@ -78,6 +81,7 @@ def _lanewise(operation: Callable[[Any, Any, Any, Any], Any]) -> Any:
 
 
 add = _lanewise(lambda builder, compare, a, b: builder.add(a, b))
+add_floats = _lanewise(lambda builder, compare, a, b: builder.fadd(a, b))
 subtract = _lanewise(lambda builder, compare, a, b: builder.sub(a, b))
 multiply = _lanewise(lambda builder, compare, a, b: builder.mul(a, b))
 minimum = _lanewise(lambda builder, compare, a, b: builder.select(compare("<", a, b), a, b))
@@ -87,6 +91,16 @@ less = _lanewise(lambda builder, compare, a, b: builder.sext(compare("<", a, b),
 
 
 bitwise_and = _lanewise(lambda builder, compare, a, b: builder.and_(a, b))
+
+
+@intrinsic
+def shift_in_greater(_: Any, bits: Any, a: Any, b: Any) -> Any:
+    """Return 2 × bits + (a > b), for floats a and b."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(builder.add(args[0], args[0]), builder.sext(builder.fcmp_ordered(">", *args[1:]), bits.llvm))
+
+    return bits(bits, a, a), build
 
 
 @intrinsic

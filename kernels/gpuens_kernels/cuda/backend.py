@@ -11,9 +11,9 @@ from gpuens_kernels.cuda.binning import bin_table
 from gpuens_kernels.cuda.boost.booster import CudaBooster
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
-from gpuens_kernels.cuda.predict import leaf_slots, link_scores, out_of_bag_sums, predict_sums
+from gpuens_kernels.cuda.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Progress, Statistics, Table, Trees
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Table, Trees
 from gpuens_kernels.plan import float_type
 
 
@@ -51,6 +51,10 @@ class CudaBackend:
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
         with self.gpu.current():
             return predict_sums(self.gpu, self.limits, trees, n_outputs, X, start)
+
+    def look_up(self, lookups: Lookups, X: Any, start: Any) -> Any:
+        with self.gpu.current():
+            return look_up_sums(self.gpu, self.limits, lookups, X, start)
 
     def apply(self, trees: Trees, X: Any) -> Any:
         with self.gpu.current():

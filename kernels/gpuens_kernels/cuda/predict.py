@@ -12,9 +12,9 @@ from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.sample import mark_drawn
 from gpuens_kernels.cuda.signature import kernel
-from gpuens_kernels.interface import MAX_MAGNITUDE, NODE, Bootstraps, Trees, ValueOutOfRange
+from gpuens_kernels.interface import MAX_MAGNITUDE, NODE, Bootstraps, Lookups, Trees, ValueOutOfRange
 from gpuens_kernels.jit import choice, inline
-from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs, with_arrays
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import atomic_min, offset
@@ -45,14 +45,31 @@ def predict_sums(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any,
     """Implement `Backend.predict`."""
 
     def sums_of(rows: Any, first_row: int) -> Any:
-        sums = gpu.arrays.zeros((len(rows), n_outputs), np.float64)
-        if start is not None:
-            sums[:] = gpu.upload(start[first_row : first_row + len(rows)] if len(start) > 1 else start, np.float64)
+        sums = _started(gpu, start, first_row, len(rows), n_outputs)
         for group in _groups(gpu, limits, trees):
             _add_to(gpu, sums, group, rows, _NONE_SKIPPED)
         return sums
 
     return _by_parts(gpu, limits, X, n_outputs, np.float64, sums_of)
+
+
+def look_up_sums(gpu: Gpu, limits: Limits, lookups: Lookups, X: Any, start: Any) -> Any:
+    """Implement `Backend.look_up`."""
+    on_device = with_arrays(lookups, gpu.copy)
+
+    def sums_of(rows: Any, first_row: int) -> Any:
+        sums = _started(gpu, start, first_row, len(rows), lookups.n_outputs)
+        gpu.launch(add_lookups, gpu.blocks_for(len(rows), add_lookups.threads), on_device, rows, *rows.shape, sums)
+        return sums
+
+    return _by_parts(gpu, limits, X, lookups.n_outputs, np.float64, sums_of)
+
+
+def _started(gpu: Gpu, start: Any, first_row: int, n_rows: int, n_outputs: int) -> Any:
+    sums = gpu.arrays.zeros((n_rows, n_outputs), np.float64)
+    if start is not None:
+        sums[:] = gpu.upload(start[first_row : first_row + n_rows] if len(start) > 1 else start, np.float64)
+    return sums
 
 
 def link_scores(gpu: Gpu, link: int, scores: Any, weights: np.ndarray) -> Any:
@@ -172,6 +189,29 @@ def add_trees(group: Group, skipped: Skipped, X: Floats, n_rows: int, n_columns:
             if _takes_part(skipped, index, row, offset(outputs, width - 1)):
                 tree = offset(group.nodes, 2 * group.starts[index])
                 add_leaf(tree, _leaf_of(tree, values), outputs)
+        row += grid_threads()
+
+
+@inline
+def _looked_up(lookups: Lookups, tree: int, values: Floats) -> F64s:
+    leaf = 0
+    for test in range(lookups.first_tests[tree], lookups.first_tests[tree + 1]):
+        feature = lookups.features[lookups.lines[test]]
+        leaf = next_node(float64(values[column_of(feature)]), lookups.thresholds[test], feature, 2 * leaf, True)
+    return offset(lookups.leaves, (lookups.first_leaves[tree] + leaf) * lookups.n_parts)
+
+
+@kernel(threads=256)
+def add_lookups(lookups: Lookups, X: Floats, n_rows: int, n_columns: int, sums: F64s) -> None:
+    """Threads stride over the rows. A warp reads the same tests, none of which waits for another's answer."""
+    row = grid_thread()
+    while row < n_rows:
+        values, outputs, first = offset(X, row * n_columns), offset(sums, row * lookups.n_outputs), 0
+        for tree in range(lookups.n_trees):
+            amounts = _looked_up(lookups, tree, values)
+            for part in range(lookups.n_parts):
+                outputs[first + part] += amounts[part]
+            first = first + lookups.n_parts if first + lookups.n_parts < lookups.n_outputs else 0
         row += grid_threads()
 
 

@@ -116,6 +116,9 @@ class Gpu:
         if n_bytes > (free := self.free_bytes()):
             raise MemoryError(f"GPU {self.index} needs {n_bytes:,} bytes for {purpose}, and has {free:,} free.")
 
+    def copy(self, array: np.ndarray) -> Any:
+        return self.upload(array, array.dtype)
+
     def upload(self, array: Any, dtype: Any) -> Any:
         """Return an array of the host or of any GPU as a C-contiguous one on this GPU. It may be the same array."""
         if isinstance(array, np.ndarray):

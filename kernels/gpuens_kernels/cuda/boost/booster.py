@@ -71,11 +71,9 @@ class CudaBooster:
         in_round, tree_cells = problem.n_outputs // sizes.n_parts, n_rows * sizes.width * sizes.n_parts
         n_trees = trees_that_fit(sizes, min(_BATCH_CELLS // tree_cells, _MOST_ROUNDS * in_round))
         self._gpu, self.batch = gpu, max(n_trees // in_round, 1)
-
-        def upload(array: np.ndarray) -> Any:
-            return gpu.upload(array, array.dtype)
-
-        self._job = make_boost(gpu.arrays, upload, table, problem, shape, sizes, CELLS * table.varying, scores, n_trees)
+        self._job = make_boost(
+            gpu.arrays, gpu.copy, table, problem, shape, sizes, CELLS * table.varying, scores, n_trees
+        )
         self.scores = self._job.scores
         whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
         self._is_bounded = whole_levels and shape.max_depth <= 16
