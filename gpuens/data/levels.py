@@ -61,12 +61,17 @@ def _whole(values: np.ndarray) -> tuple[np.ndarray, int]:
     return np.rint(np.ldexp(values, shift)), shift
 
 
+def class_indicators(targets: Targets, most: int) -> np.ndarray:
+    """Return [n_planes, n_rows] ones and zeros for the commonest classes, or for the second of two."""
+    planes, owners = targets.planes, np.repeat(np.arange(len(targets.classes)), targets.n_classes)
+    commonest = np.argsort(-np.bincount(planes.ravel(), minlength=len(owners)), kind="stable")[:most]
+    chosen = [1] if targets.n_classes == (2,) else commonest
+    return np.array([planes[:, owners[plane]] == plane for plane in chosen], float)
+
+
 def _responses(targets: Targets) -> _Responses:
     if targets.classes:
-        planes, owners = targets.planes, np.repeat(np.arange(len(targets.classes)), targets.n_classes)
-        commonest = np.argsort(-np.bincount(planes.ravel(), minlength=len(owners)), kind="stable")[:_MOST_PLANES]
-        chosen = [1] if targets.n_classes == (2,) else commonest
-        values = np.array([planes[:, owners[plane]] == plane for plane in chosen], float)
+        values = class_indicators(targets, _MOST_PLANES)
     else:
         values = targets.values.T[:_MOST_PLANES] - np.median(targets.values[:, :_MOST_PLANES], axis=0)[:, None]
         values = np.ldexp(values, -math.frexp(np.abs(values).max())[1])

@@ -13,12 +13,15 @@ import scipy.sparse
 
 from gpuens.data.arrays import array_library, device_of, is_on_gpu
 from gpuens.data.columns import Column, Kind, first_misfit, parsed
+from gpuens.data.devices import backend_holding
 from gpuens.data.levels import order_levels, view_ranks
 from gpuens.data.memory import require_memory
 from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets
+from gpuens_kernels.interface import Summaries
 from gpuens_kernels.plan import float_type
+from gpuens_kernels.rules.summaries import COLUMN, FIRST, SECOND
 
 MAX_VIEWS = 8
 _VIEW_CELLS = 2**27  # that views may add to the matrix
@@ -38,7 +41,7 @@ class TreeShape(NamedTuple):
 class Schema:
     """Trees see X as a matrix, with a time as seconds and a level of a category as its position in `levels`.
 
-    After X's own columns come the other views of each `shuffled` one: see levels.py.
+    After X's own columns come the other views of each `shuffled` one (see levels.py), or else the `summaries`.
     """
 
     n_columns: int
@@ -48,10 +51,26 @@ class Schema:
     shuffled: tuple[int, ...] = ()
     n_views: int = 1
     blank: tuple[int, ...] = ()  # columns of a frame that had no value, so that a file reader could not tell their kind
+    summaries: Summaries | None = None
+
+    @property
+    def width(self) -> int:
+        """Return the columns of the matrix."""
+        return len(self.sources) if self.summaries is None else int(self.summaries.starts[-1, COLUMN])
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """Return the [width, 2] columns of X that each one of the matrix depends on. The two may be the same."""
+        own = np.column_stack([self.sources] * 2)
+        if self.summaries is None:
+            return own
+        return np.vstack(
+            [own, self.summaries.keys[:, [FIRST, SECOND]].repeat(np.diff(self.summaries.starts[:, COLUMN]), axis=0)]
+        )
 
     @cached_property
     def sources(self) -> np.ndarray:
-        """Return the column of X that each column of the matrix comes from."""
+        """Return the column of X that each column of the matrix comes from, up to the summaries."""
         return np.append(np.arange(self.n_columns), np.repeat(np.array(self.shuffled, int), self.n_views - 1))
 
     @cached_property
@@ -78,8 +97,12 @@ class Schema:
         if scipy.sparse.issparse(numbers):
             raise ValueError("A sparse X can hold only numbers, not categories or times. Pass a dense table.")
         if is_on_gpu(numbers):
-            return self._encode_on_gpu(numbers)
-        return self._assembled([self._read(table, index) for index in range(self.n_columns)])
+            matrix = self._encode_on_gpu(numbers)
+        else:
+            matrix = self._assembled([self._read(table, index) for index in range(self.n_columns)])
+        if self.summaries is not None:
+            backend_holding(matrix, 1).summarise(self.summaries, matrix)
+        return matrix
 
     def aligned(self, table: RawTable, owner: str) -> RawTable:
         """Put a frame's columns in the order of the fit. Names that are not text count only if all are there."""
@@ -144,7 +167,7 @@ class Schema:
         dtype = np.result_type(*{float_type(array.dtype) for array in [*numbers, *self._ranks.values()]})
         for index, known in self._positions.items():
             values[index] = np.array([*(known.get(level, -1) for level in columns[index].levels), -1])[values[index]]
-        shape = len(self.sources), len(values[0])
+        shape = self.width, len(values[0])
         require_memory(shape[0] * shape[1] * dtype.itemsize, "X as numbers", "Use fewer rows or columns.")
         matrix = np.empty(shape, dtype)
         for place, index in enumerate(self.sources.tolist()):
@@ -154,7 +177,7 @@ class Schema:
     def _encode_on_gpu(self, X: Any) -> Any:
         arrays = array_library(X)
         with device_of(X):
-            matrix = arrays.empty((len(X), len(self.sources)), float_type(X.dtype))
+            matrix = arrays.empty((len(X), self.width), float_type(X.dtype))
             matrix[:, : self.n_columns] = X
             for index, kind in self.kinds.items():
                 with _naming(self.names, index):

@@ -25,6 +25,13 @@ class Targets(NamedTuple):
         return tuple(map(len, self.classes)) or (0,) * self.values.shape[1]
 
     @property
+    def mean_weight(self) -> float:
+        """Return it in the user's terms."""
+        if self.weights is None:
+            return self.weight_unit
+        return float((self.weights / self.weights.max()).mean() * self.weights.max() * self.weight_unit)
+
+    @property
     def planes(self) -> np.ndarray:
         """Return the class numbers, counted on from one output to the next."""
         return self.values + np.cumsum([0, *self.n_classes[:-1]], dtype=np.int32)

@@ -14,7 +14,7 @@ from gpuens.data.arrays import is_on_gpu, to_host
 from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets, with_classes
-from gpuens.estimators.base import Classifier
+from gpuens.estimators.base import Classifier, check_more_members
 from gpuens.estimators.boosting import Boosting, BoostingClassifier, BoostingRegressor, Data, Measure
 from gpuens.estimators.boosting_parameters import (
     CLASS_OBJECTIVES,
@@ -22,6 +22,8 @@ from gpuens.estimators.boosting_parameters import (
     SECOND_ORDER,
     objective_parameter,
 )
+from gpuens.estimators.categories import summarised_again, with_summaries
+from gpuens.estimators.defaults import AUTO, SCALAR, VECTOR, Size, choose
 from gpuens.estimators.parameters import check_parameters, class_weight_parameter, documented
 from gpuens.estimators.saving import load
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
@@ -35,23 +37,29 @@ from gpuens_kernels.interface import MAX_ROWS
 from gpuens_kernels.rules.codes import N_BINS
 
 _POISSON_STEP = 0.7
+_MOST_SYMMETRIC_DEPTH = 16
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _BoostedTrees(Boosting):
     objective: str | Callable[..., Any] | None = None
-    learning_rate: float = 0.3
-    max_depth: int | None = 6
+    n_estimators: Any = AUTO
+    learning_rate: Any = AUTO
+    subsample: Any = AUTO
+    max_depth: int | str | None = AUTO
     max_leaves: int | None = 0
-    grow_policy: str = "depthwise"
-    multi_strategy: str = "one_output_per_tree"
-    min_child_weight: float = 1.0
+    grow_policy: str = AUTO
+    multi_strategy: str = AUTO
+    min_child_weight: float | str = AUTO
     gamma: float = 0.0
-    reg_lambda: float = 1.0
+    reg_lambda: float | str = AUTO
     reg_alpha: float = 0.0
+    random_strength: float | str = AUTO
+    target_statistics: bool = True
+    max_combinations: int = 8
     max_delta_step: float | None = None
     colsample_bytree: float = 1.0
-    colsample_bylevel: float = 1.0
+    colsample_bylevel: float | str = AUTO
     colsample_bynode: float = 1.0
     max_bin: int = 256
     tree_method: str = "hist"
@@ -63,11 +71,12 @@ class _BoostedTrees(Boosting):
     callbacks: Sequence[Callable[..., Any]] | None = None
     importance_type: str = "gain"
 
-    _saved: ClassVar[tuple[str, ...]] = ("_link_name", "evals_result_", "best_iteration_", "best_score_")
+    _saved: ClassVar[tuple[str, ...]] = ("_link_name", "params_", "evals_result_", "best_iteration_", "best_score_")
     _takes_several_outputs: ClassVar[bool] = True
     _without_code: ClassVar[dict[str, Any]] = {"objective": None, "eval_metric": None, "callbacks": None}
     _attributes: ClassVar[dict[str, str]] = {
         "feature_importances_": "Each column's share of importance_type.",
+        "params_": "The value that the last fit used for each parameter that can be 'auto'.",
         "evals_result_": "For 'validation_0' and so on, each metric after each round that the last fit grew.",
         "best_iteration_": "The model's last round, counted from 0. With early stopping it is the best one.",
         "best_score_": "The last metric on the last evaluation set at that round, or None.",
@@ -110,7 +119,9 @@ class _BoostedTrees(Boosting):
         fit = self._start(X, y, sample_weight, base_margin, earlier, holds_out)
         for index, arguments in enumerate(evaluated):
             self._watch_raw(fit, f"validation_{index}", *arguments)
-        n_rounds = int(self.n_estimators) + (0 if xgb_model is None else fit.earlier.n_rounds)
+        n_rounds = int(self.params_["n_estimators"]) + (0 if xgb_model is None else fit.earlier.n_rounds)
+        if earlier is not None:
+            check_more_members(n_rounds, earlier.n_estimators_)
         shown = bool(self.verbose if verbose is None else verbose)
         patience = Patience(self.early_stopping_rounds, self._rises())
         ahead = 1 if self.callbacks else ROUNDS_AHEAD if self.early_stopping_rounds else n_rounds
@@ -148,56 +159,83 @@ class _BoostedTrees(Boosting):
         objective, is_custom = self._objective(), callable(self.objective)
         self._metrics()  # refuses an unsuitable one before any work
         n_outputs = objective.count_outputs(targets)
-        data = Data(X, self._reweighted(targets), _checked_margins(margins, (X.shape[0], n_outputs)))
+        margins = _checked_margins(margins, (X.shape[0], n_outputs))
+        if earlier is None:
+            self._schema, X = with_summaries(self, X, targets, seed)
+        X, n_open = (X, X.shape[1]) if earlier is None else summarised_again(self._schema, X, targets, seed)
+        data = Data(X, self._reweighted(targets), margins)
+        self._choose(data, objective, earlier)
         start = np.zeros(n_outputs) if margins is not None or is_custom else best_start(objective, data.targets)
         if self.base_score is not None:
             check_range(objective, "base_score", np.array([self.base_score]))
             start = to_scores(objective.link, np.full((1, n_outputs), float(self.base_score)))[0]
-        model = (
-            self._empty_model(X, start, seed, self.multi_strategy == "multi_output_tree")
-            if earlier is None
-            else earlier._boosted
-        )
-        fit = self._start_fit(
-            data, model, Objective(boosting.GIVEN) if is_custom else objective, min(int(self.max_bin), N_BINS)
-        )
+        is_vector = self.params_["multi_strategy"] == VECTOR
+        model = self._empty_model(X, start, seed, is_vector) if earlier is None else earlier._boosted
+        loss = Objective(boosting.GIVEN) if is_custom else objective
+        fit = self._start_fit(data, model, loss, min(int(self.max_bin), N_BINS), n_open)
         if callable(self.objective):
             fit.derive = user_derivatives(self.objective, data.targets.values, is_on_gpu(X))
         if validation:
-            self._watch(fit, "validation_0", validation._replace(margins=data.margins))
+            self._watch(fit, "validation_0", Data(X, validation.targets, margins))
         return fit
+
+    def _choose(self, data: Data, objective: Objective, earlier: Any) -> None:
+        """Set `params_`, and refuse values that cannot go together."""
+        targets, n_outputs = data.targets, objective.count_outputs(data.targets)
+        n_classes = n_outputs if objective.loss == boosting.SOFTMAX else 2 * (objective.loss == boosting.LOGISTIC)
+        size = Size(len(targets.values), data.X.shape[1], n_classes, n_outputs, targets.mean_weight)
+        kept = None if earlier is None or n_outputs == 1 else earlier.params_["multi_strategy"]
+        self.params_ = choose(self, size, kept)
+        if kept not in (None, strategy := self.params_["multi_strategy"]):
+            raise ValueError(f"A fit can continue a model only with its multi_strategy, {kept!r}.")
+        if spelt_directions(self.monotone_constraints, self._schema).any():
+            if objective.loss == boosting.SOFTMAX:
+                raise ValueError(
+                    "monotone_constraints cannot hold for more than two classes, or any softmax: its shares sum to 1."
+                )
+            if strategy == VECTOR and n_outputs > 1:
+                raise ValueError(f"monotone_constraints needs multi_strategy={SCALAR!r}.")
+
+    def _setting(self, name: str) -> Any:
+        return self.params_[name]
 
     def _reweighted(self, targets: Targets) -> Targets:
         return targets
 
+    def _depth(self) -> int:
+        depth = min(int(self.params_["max_depth"] or MAX_ROWS), MAX_ROWS)
+        if self.params_["grow_policy"] != "symmetric":
+            return depth
+        if (depth := min(depth, int(self.max_leaves or MAX_ROWS).bit_length() - 1)) > _MOST_SYMMETRIC_DEPTH:
+            raise ValueError(f"grow_policy='symmetric' needs a max_depth from 1 to {_MOST_SYMMETRIC_DEPTH}.")
+        return depth
+
     def _shape(self, n_rows: int, n_varying: int, weight_unit: float) -> Shape:
-        counts = [n_varying]
-        for share in self.colsample_bytree, self.colsample_bylevel, self.colsample_bynode:
+        chosen, counts = self.params_, [n_varying]
+        for share in self.colsample_bytree, chosen["colsample_bylevel"], self.colsample_bynode:
             counts.append(max(int(share * counts[-1]), 1))
-        groups, n_classes = (
-            interaction_groups(self.interaction_constraints, self._schema),
-            tuple(map(len, self._classes)),
-        )
+        groups = interaction_groups(self.interaction_constraints, self._schema)
         return Shape(
-            rate=float(self.learning_rate),
-            max_depth=min(int(self.max_depth or MAX_ROWS), MAX_ROWS),
-            max_splits=min(int(self.max_leaves or 1), n_rows + 1) - 1,
-            by_gain=self.grow_policy == "lossguide",
-            symmetric=self.grow_policy == "symmetric",
-            vector=self.multi_strategy == "multi_output_tree",
+            rate=float(chosen["learning_rate"]),
+            max_depth=self._depth(),
+            max_splits=0 if chosen["grow_policy"] == "symmetric" else min(int(self.max_leaves or 1), n_rows + 1) - 1,
+            by_gain=chosen["grow_policy"] == "lossguide",
+            symmetric=chosen["grow_policy"] == "symmetric",
+            vector=chosen["multi_strategy"] == VECTOR,
             min_split=2,
             min_leaf=1,
-            min_weight=float(self.min_child_weight) / weight_unit,
+            min_weight=float(chosen["min_child_weight"]) / weight_unit,
             min_weight_fraction=0.0,
             l1=float(self.reg_alpha) / weight_unit,
-            l2=float(self.reg_lambda) / weight_unit,
+            l2=float(chosen["reg_lambda"]) / weight_unit,
             max_step=float(self._max_step() or math.inf),
             min_gain=float(self.gamma) / weight_unit,
+            jitter=float(chosen["random_strength"]),
             price=0.0,
             tree_features=counts[1],
             level_features=counts[2],
             node_features=counts[3],
-            directions=spelt_directions(self.monotone_constraints, self._schema, n_classes),
+            directions=spelt_directions(self.monotone_constraints, self._schema),
             n_group_words=groups.shape[1],
             groups=groups.ravel(),
         )
@@ -236,10 +274,11 @@ class _BoostedTrees(Boosting):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of `importance_type`."""
+        """Each column's share of `importance_type`. The two columns of a combination share its splits."""
         check_is_fitted(self)
         columns, gains, covers, _ = self._boosted.split_figures()
         amounts = {"gain": gains, "cover": covers, "weight": None}[self.importance_type.removeprefix("total_")]
+        columns, amounts = self._schema.origins[columns].ravel(), None if amounts is None else amounts.repeat(2)
         totals = np.bincount(columns, amounts, self.n_features_in_).astype(float)
         if self.importance_type in ("gain", "cover"):
             totals /= np.bincount(columns, minlength=self.n_features_in_).clip(1)

@@ -15,9 +15,8 @@ from gpuens.data.memory import require_memory
 from gpuens.data.schema import TreeShape
 from gpuens.data.tables import read_table
 from gpuens.data.targets import Targets, check_same_outputs, check_targets, held_out, with_classes
-from gpuens.estimators.base import Classifier, Regressor, TreeEstimator, check_more_members
+from gpuens.estimators.base import Classifier, Regressor, TreeEstimator
 from gpuens.estimators.growth import draw_seed
-from gpuens.estimators.parameters import check_parameters
 from gpuens.model.boosted import Boosted
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
@@ -25,7 +24,7 @@ from gpuens.training.boosting import Fit, Watched, scores_so_far
 from gpuens.training.metrics import squeezed
 from gpuens.training.objectives import Objective, check_range, make_problem
 from gpuens_kernels import boosting
-from gpuens_kernels.boost_plan import without_idle_limit
+from gpuens_kernels.boost_plan import least_histogram_bytes, without_idle_limit
 from gpuens_kernels.boosting import Shape
 from gpuens_kernels.interface import Trees
 from gpuens_kernels.plan import float_type
@@ -63,12 +62,16 @@ class Boosting(TreeEstimator):
 
     _attributes: ClassVar[dict[str, str]] = {
         "n_estimators_": "The rounds that the model has.",
-        "n_trees_per_iteration_": "The trees in a round: one for each output or, of more than two, each class.",
+        "n_trees_per_iteration_": "The trees in a round: one for each score, or one with vector leaves.",
     }
 
     def _objective(self) -> Objective:
         """Return the loss that the parameters and `_classes` select."""
         raise NotImplementedError
+
+    def _setting(self, name: str) -> Any:
+        """Return the value that this fit uses for a parameter."""
+        return getattr(self, name)
 
     def _shape(self, n_rows: int, n_varying: int, weight_unit: float) -> Shape:
         raise NotImplementedError
@@ -88,11 +91,7 @@ class Boosting(TreeEstimator):
         raise NotImplementedError
 
     def _earlier_to_continue(self) -> Any:
-        check_parameters(self)
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
-        check_more_members(self.n_estimators, self.n_estimators_)
-        return copy.copy(self)
+        return copy.copy(self) if self.warm_start and self.__sklearn_is_fitted__() else None
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, earlier: Any, seed: int, holds_out: bool
@@ -130,26 +129,31 @@ class Boosting(TreeEstimator):
         singles, in_round = float_type(X.dtype) is np.float32, 1 if vector else len(start)
         return Boosted(start, X.shape[1], seed, singles, in_round, Trees(), np.empty(0), np.empty(0))
 
-    def _start_fit(self, data: Data, model: Boosted, objective: Objective, max_bins: int) -> Fit:
-        """Bin the rows, and make ready to add rounds to the model."""
+    def _start_fit(self, data: Data, model: Boosted, objective: Objective, max_bins: int, n_open: int) -> Fit:
+        """Bin the rows, and make ready to add rounds to the model that split the first `n_open` columns."""
         X, targets, _ = data
         (n_rows, n_columns), n_outputs = (len(targets.values), X.shape[1]), model.n_outputs
-        n_trees = n_outputs * int(self.n_estimators)
+        n_trees = n_outputs * int(self._setting("n_estimators"))
         backend = fit_backend(self.device, self.n_jobs, X, n_rows * n_columns * n_trees // _TREES_PER_FULL_ONE)
         on_cpu = backend.name == "cpu"
         n_bytes = n_columns * (2 * n_rows + 2**15) * on_cpu + n_rows * (16 * n_outputs + 44) + 200 * n_trees
         require_memory(n_bytes, "This fit", "Use fewer rows, columns, classes or rounds.")
         X = to_host(X) if on_cpu else X
         table = backend.bin(X.tocsc() if scipy.sparse.issparse(X) else X, targets.rows, max_bins)
-        problem, unit = make_problem(objective, targets, self.subsample, model.seed)
+        table = table._replace(varying=table.varying[table.varying < n_open])
+        problem, unit = make_problem(objective, targets, self._setting("subsample"), model.seed)
         problem = problem._replace(n_outputs=n_outputs)
         scores = np.empty((n_outputs, n_rows))
         rows = held_rows(backend, X, targets.rows) if model.n_rounds else None
         scores[:] = to_host(scores_so_far(backend, model, rows, data.start(model))).T
         shape = without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows)
+        n_bytes = least_histogram_bytes(table, problem, shape) * on_cpu
+        require_memory(
+            n_bytes, "A tree's histograms", "Use a smaller max_depth, or another grow_policy or multi_strategy."
+        )
         booster = backend.boost(table, problem, shape, scores)
         model = replace(model, singles=model.singles and float_type(X.dtype) is np.float32)
-        return Fit(backend, booster, problem, unit, float(self.learning_rate), model)
+        return Fit(backend, booster, problem, unit, shape.rate, model)
 
     def _watch(self, fit: Fit, name: str, data: Data) -> None:
         X = held_rows(fit.backend, data.X, data.targets.rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuens.estimators.defaults import AUTO, CHOSEN, SCALAR, VECTOR, is_auto
 from gpuens.estimators.parameters import PARAMETERS, Parameter, is_directions, is_int, one_of, size_parameter
 from gpuens.training.metrics import NAMES, is_metric
 from gpuens_kernels import boosting
@@ -51,6 +52,14 @@ def _optional(parameter: Parameter) -> Parameter:
     )
 
 
+def _or_auto(parameter: Parameter) -> Parameter:
+    return Parameter(
+        f"{AUTO!r} or {parameter.allowed}",
+        lambda value: is_auto(value) or parameter.accepts(value),
+        f"{parameter.meaning} {AUTO!r} follows the size of the data: see params_.",
+    )
+
+
 def _is_list_of(value: Any, accepts: Callable[[Any], bool]) -> bool:
     return isinstance(value, list | tuple) and all(map(accepts, value))
 
@@ -85,7 +94,7 @@ CLASSIC = _SHARED | {
     "tol": size_parameter("The fall in that loss that counts as better."),
 }
 
-SECOND_ORDER = _SHARED | {
+_SECOND_ORDER = _SHARED | {
     "max_depth": _optional(_count(0, "The most splits between the root and a leaf. 0 or None is no limit.")),
     "max_leaves": Parameter(
         "None, 0 or an int of at least 2",
@@ -96,10 +105,24 @@ SECOND_ORDER = _SHARED | {
         "depthwise",
         "lossguide",
         "symmetric",
-        meaning="Under max_leaves: split the best of the shallowest leaves first, or the best.",
+        meaning="Under max_leaves, the first two split the best of the shallowest leaves first, or the best. "
+        "The last gives all nodes of a level the same cut.",
     ),
-    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree", meaning="x"),
-    "min_child_weight": size_parameter("The least sum of hessians in a leaf."),
+    "multi_strategy": one_of(
+        SCALAR, VECTOR, meaning="Whether a round has a tree for each class or output, or one for all."
+    ),
+    "random_strength": _number(
+        "[0, 1]",
+        lambda value: 0 <= value <= 1,
+        "While cuts are compared, each one's gain is lowered by a random share up to this.",
+    ),
+    "target_statistics": PARAMETERS["warm_start"]._replace(
+        meaning="Whether trees also see each level's mean target and count, or only the ranks of categories."
+    ),
+    "max_combinations": _count(0, "The most pairs of a category and another column that get such statistics."),
+    "min_child_weight": size_parameter(
+        "The least sum of hessians in a leaf; for vector leaves, its mean over the outputs."
+    ),
     "gamma": size_parameter("The least gain of a split."),
     "reg_lambda": size_parameter("The L2 penalty on leaves."),
     "reg_alpha": size_parameter("The L1 penalty on leaves."),
@@ -151,6 +174,7 @@ SECOND_ORDER = _SHARED | {
     "huber_slope": _positive("The error at which reg:pseudohubererror turns from squared to absolute."),
     "tweedie_variance_power": _number("(1, 2)", lambda value: 1 < value < 2, "Near 1 is Poisson, and near 2 gamma."),
 }
+SECOND_ORDER = _SECOND_ORDER | {name: _or_auto(_SECOND_ORDER[name]) for name in CHOSEN}
 
 ADABOOST = PARAMETERS | {
     "estimator": Parameter(

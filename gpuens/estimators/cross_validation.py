@@ -56,7 +56,7 @@ def cv(
     ]
     own = getattr(estimator, "early_stopping_rounds", getattr(estimator, "n_iter_no_change", None))
     patience, fits = Patience(early_stopping_rounds or own, started[0][0]._rises()), [fit for _, fit in started]
-    means, n_rounds = [], int(estimator.n_estimators)
+    means, n_rounds = [], min(int(model._setting("n_estimators")) for model, _ in started)
     with counting_rounds(n_rounds, fits[0].backend.name, bool(estimator.verbose)) as show:
         for _ in zip(*(fit.rounds(n_rounds, ROUNDS_AHEAD) for fit in fits), strict=True):
             metric = [*fits[0].watched["test"].history][-1]

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from gpuens.data.arrays import to_host
 from gpuens.data.targets import Targets
-from gpuens.estimators.base import Ensemble
+from gpuens.estimators.base import Ensemble, check_more_members
 from gpuens.estimators.boosting import Boosting, BoostingClassifier, BoostingRegressor, Data, Measure
 from gpuens.estimators.boosting_parameters import CLASSIC
 from gpuens.estimators.growth import feature_count, row_count
@@ -102,6 +102,8 @@ class _GradientBoosting(Ensemble, Boosting):
 
     def _start(self, X: Any, y: Any, sample_weight: Any, earlier: Any, holds_out: bool) -> Fit:
         check_parameters(self)
+        if earlier is not None:
+            check_more_members(self.n_estimators, earlier.n_estimators_)
         seed = self._seed(earlier)
         data, validation = self._read(X, y, sample_weight, earlier, seed, holds_out)
         objective = self._objective()
@@ -112,7 +114,7 @@ class _GradientBoosting(Ensemble, Boosting):
         model = self._empty_model(data.X, start, seed) if earlier is None else earlier._boosted
         data = data._replace(margins=self._margins(X, None))
         self.max_features_ = feature_count(self.max_features, data.X.shape[1])
-        fit = self._start_fit(data, model, objective, N_BINS)
+        fit = self._start_fit(data, model, objective, N_BINS, data.X.shape[1])
         self._first_scores = np.array(to_host(fit.booster.scores)) if self.subsample < 1 else None
         if validation:
             self._watch(fit, "validation", validation._replace(margins=data.margins))
@@ -170,6 +172,7 @@ class _GradientBoosting(Ensemble, Boosting):
             l2=0.0,
             max_step=math.inf,
             min_gain=float(self.min_impurity_decrease),
+            jitter=0.0,
             price=float(self.ccp_alpha),
             tree_features=n_varying,
             level_features=n_varying,

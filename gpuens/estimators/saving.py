@@ -1,6 +1,7 @@
 """Save fitted estimators, and load them. docs/saving.md defines the format."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ from gpuens.data.columns import Kind
 from gpuens.data.notices import warn
 from gpuens.data.schema import MAX_VIEWS, Schema
 from gpuens.estimators.boosting import Boosting
+from gpuens.estimators.defaults import CHOSEN, SCALAR
 from gpuens.estimators.parameters import fields
 from gpuens.estimators.values import from_json, to_json
 from gpuens.model.boosted import pack_boosted, unpack_boosted
 from gpuens.model.files import NewerFormat, read_file, write_file
 from gpuens.model.packing import Arrays, expect, is_count, pack_forest, unpack_forest
+from gpuens.model.summaries import pack_summaries, unpack_summaries
 
 _ARRAYS = "oob_prediction_", "oob_decision_function_"
 #: What reading wrong types and shapes can raise.
@@ -60,6 +63,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         }
     except TypeError as error:
         raise ValueError(f"A saved model cannot hold {error}, which is not plain data. Use pickle or joblib.") from None
+    arrays |= pack_summaries(schema.summaries)
     write_file(path, description, arrays | {key: fitted[key] for key in _ARRAYS if key in fitted})
 
 
@@ -70,12 +74,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     content = Path(path).read_bytes()
     try:
-        return _restored(*read_file(content))
+        description, arrays = read_file(content)
+        return _restored(_migrated(description) if arrays["gpuens_format"] < 2 else description, arrays)
     except NewerFormat as error:
         raise ValueError(f"{os.fspath(path)} {error}") from None
     except _FAULTS as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{os.fspath(path)} is not a whole gpuens model: {reason}.") from error
+
+
+def _migrated(description: dict[str, Any]) -> dict[str, Any]:
+    """Describe a file of format 1, which had no vector leaves and no parameter that was "auto", as format 2 does."""
+    if "boosted" in description:
+        description["boosted"]["vector"] = False
+    if description["class"].startswith("BoostedTrees"):
+        description["params"] |= {"multi_strategy": SCALAR, "random_strength": 0.0, "target_statistics": False}
+        description["attributes"]["params_"] = to_json({name: description["params"][name] for name in CHOSEN})
+    return description
 
 
 def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
@@ -94,7 +109,7 @@ def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
         model = unpack_forest(description["forest"], arrays)
         width = len(model.shares)
         expect(list(map(len, classes)) == [count for count in model.n_classes if count], "labels")
-    estimator._schema = _schema(description, width)
+    estimator._schema = _schema(description, arrays, width)
     estimator._adopt(model, classes, str(description["device"]))
     vars(estimator).update({key: from_json(attributes[key]) for key in estimator._saved if key in attributes})
     estimator._check_loaded()
@@ -102,14 +117,17 @@ def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
     return estimator
 
 
-def _schema(description: dict[str, Any], width: int) -> Schema:
+def _schema(description: dict[str, Any], arrays: Arrays, width: int) -> Schema:
     """`width` is that of the matrix that the trees read."""
     n_columns, names, n_views = description["columns"], from_json(description["names"]), description["views"]
     kinds, shuffled = {index: Kind[kind] for index, kind, _ in description["kinds"]}, tuple(description["shuffled"])
     levels = {index: list(values) for index, _, values in description["kinds"] if kinds[index] is Kind.LEVELS}
     expect(is_count(n_columns, 1, width) and all(is_count(index, 0, n_columns - 1) for index in kinds), "columns")
-    expect(is_count(n_views, 1, MAX_VIEWS) and n_columns + len(shuffled) * (n_views - 1) == width, "views")
+    expect(is_count(n_views, 1, MAX_VIEWS) and n_columns + len(shuffled) * (n_views - 1) <= width, "views")
     expect(len(levels.keys() & shuffled) == len(shuffled), "views")
     expect(names is None or (isinstance(names, tuple) and len(set(names)) == len(names) == n_columns), "names")
     expect(all(len(set(values)) == len(values) for values in levels.values()), "levels")
-    return Schema(n_columns, names, kinds, levels, shuffled, n_views, tuple(description["blank"]))
+    schema = Schema(n_columns, names, kinds, levels, shuffled, n_views, tuple(description["blank"]))
+    schema = replace(schema, summaries=unpack_summaries(arrays, schema))
+    expect(schema.width == width, "views or summaries")
+    return schema

@@ -65,14 +65,18 @@ def _literal(parameter: str, text: str, accepts: Callable[[Any], bool]) -> Any:
     raise ValueError(f"{parameter}={text!r} is not a list of the right form. Pass the list itself.")
 
 
-def spelt_directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) -> np.ndarray:
+def spelt_directions(constraints: Any, schema: Schema) -> np.ndarray:
     """Resolve `monotone_constraints` to `Shape.directions`."""
+    name = "monotone_constraints"
     if isinstance(constraints, str):
-        constraints = _literal("monotone_constraints", constraints, is_directions)
-    directions = _directions("monotone_constraints", {} if constraints is None else constraints, schema)
-    if directions.any() and max(n_classes, default=0) > 2:
-        raise ValueError("monotone_constraints cannot hold for more than two classes, whose probabilities sum to 1.")
-    return directions
+        constraints = _literal(name, constraints, is_directions)
+    directions = _directions(name, {} if constraints is None else constraints, schema)
+    for column in schema.origins[schema.n_columns :, 1].tolist():
+        if directions[column]:
+            raise ValueError(
+                f"{name} cannot hold for {schema.label(column)}, which the model combines with a category."
+            )
+    return directions[schema.origins[:, 0]]
 
 
 def interaction_groups(constraints: Any, schema: Schema) -> np.ndarray:
@@ -84,4 +88,4 @@ def interaction_groups(constraints: Any, schema: Schema) -> np.ndarray:
     for index, group in enumerate(constraints or ()):
         for key in group:
             bits[_position(name, key, schema.names, schema.n_columns), index // 64] |= np.uint64(1 << index % 64)
-    return bits.view(np.int64)
+    return (bits[schema.origins[:, 0]] & bits[schema.origins[:, 1]]).view(np.int64)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-FORMAT = 1
+FORMAT = 2
 
 
 class NewerFormat(ValueError):

@@ -58,6 +58,11 @@ def slot_bytes(sizes: Sizes) -> int:
     return 8 * CELLS * sizes.width * sizes.n_planes
 
 
+def least_histogram_bytes(table: Table, problem: Problem, shape: Shape) -> int:
+    sizes = plain_sizes(table, problem, shape)
+    return sizes.n_slots * slot_bytes(sizes)
+
+
 def trees_that_fit(sizes: Sizes, wanted: int) -> int:
     """Return the trees in a batch. A tree of unlimited depth has room for a leaf for each row."""
     tree_bytes = 8 * (NODE_WORDS + sizes.n_parts) * sizes.capacity

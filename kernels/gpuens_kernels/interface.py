@@ -163,6 +163,19 @@ class Lookups(NamedTuple):
     leaves: F64s  # [leaves, n_parts]
 
 
+class Summaries(NamedTuple):
+    """Columns that describe a row's *cell*: its level of one category and, in a combination, its level of another or
+    its side of a threshold. rules/summaries.py numbers the cells. One that is not listed gets zeros."""
+
+    keys: (
+        I64s  # [n, 4]  the two columns and the levels of each, with one for missing values. A lone column has 1 level.
+    )
+    thresholds: F64s  # [n]  of a second column of numbers; else NaN
+    starts: I64s  # [n + 1, 3]  each one's first place in `cells`, in `values`, and among the columns of the matrix
+    cells: I64s  # rising
+    values: F32s  # [cells, columns] of each
+
+
 class Backend(Protocol):
     """One device. Every implementation returns the same bits."""
 
@@ -178,6 +191,9 @@ class Backend(Protocol):
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         """Apply a link to each row of scores, in place. They are contiguous, and on this device."""
+
+    def summarise(self, summaries: Summaries, matrix: Any) -> None:
+        """Fill the last columns of a matrix on this device: column-major on the host, and row-major on a GPU."""
 
     def hold(self, X: Any) -> Any:
         """Return a dense X on this device, to predict from it many times."""

@@ -12,7 +12,8 @@ from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
 from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Table, Trees
+from gpuens_kernels.cpu.summaries import summarise
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Summaries, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
 _LOOKUPS_PER_WALK = 32
@@ -35,6 +36,9 @@ class CpuBackend:
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         return link_scores(link, scores, weights, self._threads_for(scores.size))
+
+    def summarise(self, summaries: Summaries, matrix: Any) -> None:
+        summarise(summaries, matrix)
 
     def hold(self, X: Any) -> Any:
         return X

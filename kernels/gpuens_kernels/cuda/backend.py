@@ -13,7 +13,8 @@ from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
 from gpuens_kernels.cuda.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Table, Trees
+from gpuens_kernels.cuda.summaries import summarise
+from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Summaries, Table, Trees
 from gpuens_kernels.plan import float_type
 
 
@@ -37,6 +38,10 @@ class CudaBackend:
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         with self.gpu.current():
             return link_scores(self.gpu, link, scores, weights)
+
+    def summarise(self, summaries: Summaries, matrix: Any) -> None:
+        with self.gpu.current():
+            summarise(self.gpu, summaries, matrix)
 
     def hold(self, X: Any) -> Any:
         with self.gpu.current():

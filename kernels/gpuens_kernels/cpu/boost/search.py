@@ -28,7 +28,7 @@ from gpuens_kernels.rules.boost.cuts import (
     turned_sums,
     units_of,
 )
-from gpuens_kernels.rules.boost.draws import node_place, tree_place
+from gpuens_kernels.rules.boost.draws import jittered, node_place, tree_place
 from gpuens_kernels.rules.boost.levels import level_cells, level_has_missing, new_level, write_level_cut
 from gpuens_kernels.rules.boost.rows import Form, form_of
 from gpuens_kernels.rules.boost.splits import may_split
@@ -37,6 +37,7 @@ from gpuens_kernels.rules.boost.tree import (
     CUT_GAIN,
     CUT_PLACE,
     CUT_TURNED,
+    KEY,
     NODE,
     Boost,
     Tree,
@@ -125,7 +126,10 @@ def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int,
                 _judge(job, scoring_for(job, units, node, position), form, bins, turn, count, scratch)
                 for bin_ in range(count * pools):
                     reals(scratch)[_POOLED + bin_] += max(reals(scratch)[_GAINS + bin_], 0.0)
-        best = _better(offset(scratch, _POOLED if pools else _GAINS), count, turn, best)
+        gains, key = offset(scratch, _POOLED if pools else _GAINS), child_of(tree, entry, side)[KEY]
+        for bin_ in range(count if job.shape.jitter else 0):
+            reals(gains)[bin_] = jittered(job, key, position, bin_, reals(gains)[bin_])
+        best = _better(gains, count, turn, best)
     gain, cut = bits_float(best[0]) if best[0] >= 0 else NOT_ALLOWED, cut_at(job, tree, 0, side, position)
     if pools:
         write_level_cut(job, tree, position, gain, best[1], missing)

@@ -9,7 +9,7 @@ from gpuens_kernels.cuda.warp import from_lane, running_sum, sync_warp, warp_max
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Bins, bins_of, cut_gain, has_missing, scoring_for, units_of
-from gpuens_kernels.rules.boost.draws import node_place, tree_place
+from gpuens_kernels.rules.boost.draws import jittered, node_place, tree_place
 from gpuens_kernels.rules.boost.levels import gain_in_node, level_has_missing, new_level, write_level_cut
 from gpuens_kernels.rules.boost.rows import all_planes, form_of
 from gpuens_kernels.rules.boost.splits import may_split
@@ -17,6 +17,7 @@ from gpuens_kernels.rules.boost.tree import (
     CUT_GAIN,
     CUT_PLACE,
     CUT_TURNED,
+    KEY,
     LARGE_SLOT,
     N_ENTRIES,
     SUBTRACTS,
@@ -81,6 +82,7 @@ def _search_column(job: Boost, tree: Tree, node: I64s, bins: Bins, position: int
         bin_ = int64(lane())
         while bin_ < bins.size:
             gain = cut_gain(job, scoring, form, bins, bin_ + 256 * turn)
+            gain = jittered(job, node[KEY], position, bin_, gain) if job.shape.jitter else gain
             if gain > best:
                 best, best_turned = gain, bin_ + 256 * turn
             bin_ += WARP
@@ -124,6 +126,7 @@ def _pool_bin(job: Boost, tree: Tree, position: int, missing: bool) -> tuple[flo
         gain, turned = 0.0, thread() + 256 * turn
         for index in range(first, end):
             gain += max(gain_in_node(job, tree, index, position, turned), 0.0)
+        gain = jittered(job, node_at(tree, first)[KEY], position, thread(), gain)
         if gain > best:
             best, best_turned = gain, turned
     return best, best_turned

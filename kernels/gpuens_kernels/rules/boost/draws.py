@@ -1,11 +1,11 @@
-"""Which features a node may split."""
+"""What chance decides in a node: which features it may split, and how it ranks their cuts."""
 
 from numba import int64
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.tree import COLUMN, DEPTH, KEY, PARENT, ROOT, Boost, Tree, node_at
-from gpuens_kernels.rules.random import derive, shuffled
+from gpuens_kernels.rules.random import cut_bits, derive, fraction, shuffled
 
 
 @inline
@@ -51,3 +51,9 @@ def node_place(job: Boost, tree: Tree, node: I64s, position: int, in_tree: int) 
         derive(node_at(tree, ROOT)[KEY], 3 + node[DEPTH]), in_tree, shape.level_features, shape.tree_features
     )
     return _drawn(node[KEY], place, shape.node_features, shape.level_features)
+
+
+@inline
+def jittered(job: Boost, key: int, position: int, bin_: int, gain: float) -> float:
+    """Return the figure by which the node with this key ranks a cut. It has the sign of the gain."""
+    return gain * (1.0 - job.shape.jitter * fraction(derive(cut_bits(key, position), bin_)))

@@ -104,7 +104,6 @@ def start_level(job: Boost, tree: Tree) -> None:
 def take_level_cut(job: Boost, tree: Tree, index: int) -> None:
     node, position = node_at(tree, index), tree.state[LEVEL_POSITION]
     turned = cut_at(job, tree, 0, 0, position)[CUT_TURNED]
-    gain = gain_in_node(job, tree, index, position, turned)
     node[COLUMN], node[CUT] = int64(job.varying[position]), PASSES
-    if gain >= 0.0:
-        make_split(job, tree, node, level_cells(job, tree, index), position, turned, gain)
+    if may_split(job, node):
+        make_split(job, tree, node, level_cells(job, tree, index), position, turned)

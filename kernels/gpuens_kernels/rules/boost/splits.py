@@ -8,6 +8,7 @@ from gpuens_kernels.rules.boost.cuts import (
     NOT_ALLOWED,
     Bins,
     bins_of,
+    cut_gain,
     has_missing,
     read_cell,
     scoring_for,
@@ -88,10 +89,13 @@ def _next_occupied(form: Form, bins: Bins, bin_: int) -> int:
 
 
 @inline
-def make_split(job: Boost, tree: Tree, node: I64s, slot: I64s, position: int, turned: int, gain: float) -> None:
-    """Record a cut. Outside symmetric trees it is fitted to the node, where unseen gaps follow the larger hessian."""
+def make_split(job: Boost, tree: Tree, node: I64s, slot: I64s, position: int, turned: int) -> None:
+    """Record a cut, if it may be made. Missing values that a node, or a level, lacks follow its larger hessian."""
     form, units, bins = form_of(job, tree), units_of(job, tree), bins_of(job, slot, position)
     (whole, left), scoring = sides_of(job, form, bins, turned), scoring_for(job, units, node, position)
+    gain = cut_gain(job, scoring, form, bins, turned)
+    if gain < 0.0:
+        return
     low = step_for(scoring, float(left.g), float(left.h))
     high = step_for(scoring, float(whole.g - left.g), float(whole.h - left.h))
     node[COLUMN], reals(node)[GAIN], reals(node)[MIDDLE] = job.varying[position], gain, 0.5 * (low + high) / units.step
@@ -109,7 +113,7 @@ def choose_split(job: Boost, tree: Tree, node: I64s, slot: I64s, cuts: I64s) -> 
     cut = offset(cuts, position * CUT_WORDS)
     if position < 0 or (reals(cut)[CUT_GAIN] == 0.0 and node[IDLE] == _MOST_IDLE):
         return False
-    make_split(job, tree, node, slot, position, cut[CUT_TURNED], reals(cut)[CUT_GAIN])
+    make_split(job, tree, node, slot, position, cut[CUT_TURNED])
     return True
 
 

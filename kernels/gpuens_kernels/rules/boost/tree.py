@@ -49,8 +49,8 @@ ROOT, UNSAMPLED = 1, 2
 #: An entry: its node; the slots of its smaller and larger child; whether the latter holds the node's own histogram.
 NODE, SMALL_SLOT, LARGE_SLOT, SUBTRACTS, FIRST_TILE = range(5)
 ENTRY_WORDS = 5
-#: One feature's best cut: the gain (f); the feature's place in the node's draw, or −1; and the *turned bin*, which is
-#: the last bin on the left, plus 256 if missing values go left.
+#: One feature's best cut: the jittered gain (f); the feature's place in the node's draw, or −1; and the *turned bin*,
+#: which is the last bin on the left, plus 256 if missing values go left.
 CUT_GAIN, CUT_PLACE, CUT_TURNED = range(3)
 CUT_WORDS = 3
 #: A leaf's sums. The last two are for classic boosting.

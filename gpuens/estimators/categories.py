@@ -1,0 +1,71 @@
+"""Give a `BoostedTrees*` fit the statistics of its categories."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuens.data.schema import Schema
+from gpuens.data.targets import Targets
+from gpuens.estimators.selectors import interaction_groups, spelt_directions
+from gpuens.training.combinations import best_combinations
+from gpuens.training.summaries import Summariser, joined, keys_of
+
+_PILOT: dict[str, Any] = {
+    "n_estimators": 30,
+    "learning_rate": 0.3,
+    "max_depth": 5,
+    "grow_policy": "symmetric",
+    "multi_strategy": "multi_output_tree",
+    "min_child_weight": 0.0,
+    "reg_lambda": 5.0,
+    "subsample": 1.0,
+    "colsample_bylevel": 1.0,
+    "random_strength": 0.0,
+    "max_bin": 64,
+    "random_state": 0,
+}
+
+
+def with_summaries(estimator: Any, X: Any, targets: Targets, seed: int) -> tuple[Schema, Any]:
+    """Return the estimator's schema with its summaries, and the matrix to train on."""
+    from gpuens import BoostedTreesRegressor  # which imports this module
+
+    schema = estimator._schema
+    if not (schema.levels and estimator.target_statistics):
+        return schema, X
+    directions = spelt_directions(estimator.monotone_constraints, schema)
+    groups = interaction_groups(estimator.interaction_constraints, schema)
+
+    def may_join(first: int, second: int) -> bool:
+        return not directions[second] and (not groups.size or (groups[first] & groups[second]).any())
+
+    def pilot(rows: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        model = BoostedTreesRegressor(**_PILOT, device=estimator.device, n_jobs=estimator.n_jobs)
+        return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
+
+    summariser = Summariser(schema, X, targets, seed)
+    summaries = list(map(summariser.summarise, summariser.lone_keys()))
+    summaries += map(
+        summariser.summarise, best_combinations(summariser, summaries, may_join, pilot, int(estimator.max_combinations))
+    )
+    if not summaries:
+        return schema, X
+    return replace(schema, summaries=joined(summaries, schema.n_columns)), summariser.widened(summaries)
+
+
+def summarised_again(schema: Schema, X: Any, targets: Targets, seed: int) -> tuple[Any, int]:
+    """Return the matrix on which to continue a fit, and how many of its columns the new trees may split.
+
+    On the first fit's rows it is that fit's matrix. Other rows may have had a say in the means, and would meet their
+    own targets there, so new trees then keep to X's own columns.
+    """
+    if schema.summaries is not None:
+        summariser = Summariser(schema, X, targets, seed)
+        summaries = list(map(summariser.summarise, keys_of(schema.summaries)))
+        again = joined(summaries, schema.n_columns)
+        if np.array_equal(again.cells, schema.summaries.cells) and np.array_equal(
+            again.values, schema.summaries.values
+        ):
+            return summariser.widened(summaries), schema.width
+    return X, schema.n_columns

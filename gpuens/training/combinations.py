@@ -1,0 +1,73 @@
+"""Find the combinations worth describing: those whose cells explain what a small model of the columns alone leaves."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import combinations, islice, product
+
+import numpy as np
+
+from gpuens.data.arrays import take_rows, to_host
+from gpuens.training.summaries import Key, Summariser, Summary
+from gpuens_kernels.cpu.summaries import Agreement, levels_of
+
+#: It fits (X, responses, weights), and returns its predictions for X.
+Pilot = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_SAMPLE_ROWS = 2**16
+_FEWEST_CELLS = 32  # trees find their way through fewer
+_TRIES_PER_COLUMN = 64
+_QUANTILES = 0.25, 0.5, 0.75
+_DEVIATIONS = 5.0  # by which a combination must beat chance
+
+
+def best_combinations(
+    summariser: Summariser, lone: list[Summary], may_join: Callable[[int, int], bool], pilot: Pilot, most: int
+) -> list[Key]:
+    rows, n_columns = summariser.order[:_SAMPLE_ROWS], summariser.schema.n_columns
+    X = to_host(take_rows(summariser.X, rows))
+    keys = list(islice(_candidates(summariser, X, may_join), _TRIES_PER_COLUMN * n_columns if most else 0))
+    if not keys:
+        return []
+    responses, weights = summariser.responses[: len(rows)], summariser.weights[: len(rows)]
+    described = np.column_stack([X, *(summary.columns[:, rows].T for summary in lone)])
+    agreement = Agreement(
+        (responses - pilot(described, responses, weights).reshape(responses.shape)) * weights[:, None]
+    )
+    zeros = np.zeros(len(rows), np.uint32)
+
+    @cache
+    def side(column: int, n_levels: int, threshold: float) -> tuple[np.ndarray, float]:
+        """Return the rows' levels, and what these explain alone."""
+        levels = levels_of(X[:, column], n_levels, threshold).astype(np.uint32)
+        return levels, max(agreement(levels, zeros, 1)[0], 0.0)
+
+    found: dict[tuple[int, int], tuple[float, Key]] = {}
+    for key in keys:
+        first, first_alone = side(key.first, key.first_levels, math.nan)
+        second, second_alone = side(key.second, key.second_levels, key.threshold)
+        together, variance = agreement(first, second, key.second_levels)
+        gain = together - first_alone - second_alone
+        if gain > max(_DEVIATIONS * math.sqrt(max(variance, 0.0)), found.get(key[:2], (0.0,))[0]):
+            found[key[:2]] = gain, key
+    return [key for _, key in sorted(found.values(), key=lambda entry: -entry[0])[:most]]
+
+
+def _candidates(summariser: Summariser, X: np.ndarray, may_join: Callable[[int, int], bool]) -> Iterator[Key]:
+    """Yield pairs of categories, and then of a category and a number, those with the most levels first."""
+    levels = summariser.schema.levels
+    categories = sorted((index for index in levels if levels[index][1:]), key=lambda index: -len(levels[index]))
+    for first, second in combinations(categories, 2):
+        if len(levels[first]) * len(levels[second]) >= _FEWEST_CELLS and may_join(first, second):
+            yield summariser.key(first, second)
+    many = [index for index in categories if 2 * len(levels[index]) >= _FEWEST_CELLS]
+    cuts = {index: _thresholds(X[:, index]) for index in range(X.shape[1]) if many and index not in levels}
+    for first, second in product(many, cuts):
+        yield from (summariser.key(first, second, cut) for cut in cuts[second] if may_join(first, second))
+
+
+def _thresholds(values: np.ndarray) -> list[float]:
+    """Return a cut just above each quartile, or below it if it is the largest value."""
+    distinct, counts = np.unique(values[~np.isnan(values)].astype(float), return_counts=True)
+    places = np.unique(np.searchsorted(counts.cumsum(), counts.sum() * np.array(_QUANTILES)).clip(max=len(counts) - 2))
+    return (distinct[places] / 2 + distinct[places + 1] / 2).tolist() if len(distinct) > 1 else []
