@@ -41,15 +41,10 @@ def _two_digits(number: float) -> float:
     return float(f"{number:.2g}")
 
 
-def _rounds_and_rate(size: Size) -> tuple[int, float]:
-    total = (
-        1.3 * size.n_rows**0.42
-        if not size.n_classes
-        else 0.45 * size.n_rows**0.42
-        if size.n_classes == 2
-        else 6 * size.n_rows**0.3
-    )
-    return 1000, _two_digits(total / 1000)
+def _learning_rate(size: Size) -> float:
+    """More rows bear more learning. A softmax's doubled hessian halves its steps."""
+    scale, power = (0.0016, 0.42) if not size.n_classes else (0.0004, 0.42) if size.n_classes == 2 else (0.004, 0.3)
+    return _two_digits(min(scale * size.n_rows**power, 0.3))
 
 
 def choose(estimator: Any, size: Size, strategy: str | None) -> dict[str, Any]:
@@ -59,12 +54,11 @@ def choose(estimator: Any, size: Size, strategy: str | None) -> dict[str, Any]:
     is_shaped = "max_depth" in given or estimator.max_leaves or estimator.colsample_bynode < 1
     is_wide = size.n_columns * (size.n_outputs if strategy == VECTOR else 1) > _MOST_SYMMETRIC_PLANES
     policy = given.get("grow_policy", "depthwise" if is_shaped or is_wide else "symmetric")
-    rounds, rate = _rounds_and_rate(size)
-    rounds *= (
-        rate / (given.get("learning_rate") or rate) * (_EARLY_STOPPING_ROOM if estimator.early_stopping_rounds else 1)
-    )
+    rate = _learning_rate(size)
+    rounds = 1000 * rate / (given.get("learning_rate") or rate)
+    rounds *= _EARLY_STOPPING_ROOM if estimator.early_stopping_rounds else 1
     return {
-        "n_estimators": max(math.ceil(min(rounds, _MOST_ROUNDS)), 1),
+        "n_estimators": max(round(min(rounds, _MOST_ROUNDS)), 1),
         "learning_rate": rate,
         "grow_policy": policy,
         "max_depth": 6,

@@ -116,7 +116,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def keys_of(summaries: Summaries) -> list[Key]:
     return [
-        Key(*key, threshold)
+        Key._make([*key, threshold])
         for key, threshold in zip(summaries.keys.tolist(), summaries.thresholds.tolist(), strict=True)
     ]
 
