@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 import gpuens
-from bench.tables import estimator_name, generated, parquet_tables
+from bench.tables import PLAIN, estimator_name, generated, parquet_tables
 from bench.timing import seconds
 
 _TEST_ROWS = 20_000
@@ -37,7 +37,7 @@ def second_order(n_classes: int, n_rounds: int, depth: int, leaves: int) -> dict
     )
     hist = getattr(sklearn.ensemble, "HistGradientBoosting" + task)
     return {
-        "gpuens": getattr(gpuens, "BoostedTrees" + task)(**shared, **shape, device="cpu"),
+        "gpuens": getattr(gpuens, "BoostedTrees" + task)(**PLAIN | shared | shape, device="cpu"),
         "XGBoost": getattr(xgboost, "XGB" + task)(**shared, **shape),
         "LightGBM": light(min_child_samples=1, verbose=-1),
         "LightGBM, quantized": light(min_child_samples=1, verbose=-1, use_quantized_grad=True),

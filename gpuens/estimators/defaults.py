@@ -1,6 +1,5 @@
 """What "auto" comes to in `BoostedTrees*`. docs/boosting.md states these rules."""
 
-import math
 from typing import Any, NamedTuple
 
 AUTO = "auto"

@@ -1,4 +1,4 @@
-"""The CPU's `Booster`. It grows one tree at a time, and one node of it, with all threads."""
+"""The CPU's `Booster`. It grows one tree at a time, and one node or level of it, with all threads."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ from gpuens_kernels.boost_plan import (
     trees_that_fit,
 )
 from gpuens_kernels.boosting import Problem, Rounds, Shape
+from gpuens_kernels.cpu.boost.adding import VECTOR_WORDS
 from gpuens_kernels.cpu.boost.bundles import find_homes, make_bundles
 from gpuens_kernels.cpu.boost.rounds import START, serve
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS
@@ -25,12 +26,19 @@ from gpuens_kernels.interface import Table
 from gpuens_kernels.rules.boost.tree import LEAF_WORDS
 
 _HELD_ROWS = 1024  # with fewer, building both children costs less than fetching the parent's histogram
+_WAVE_BYTES = 2**21  # of histograms, for the nodes of a symmetric tree that split together
 _HELD_BYTES = 2**30
 _BATCH_CELLS = 2**28  # rows × columns × trees: a tenth of a second or so, after which the progress bar moves
 _LONG_TREE = 2**33  # cells × nodes, beyond which one tree could delay Ctrl-C
 _FEWEST_ROWS = 2000  # a tree of fewer rows takes about as long as one of this many
 _SMALL_TREE = 1024  # nodes that can afford 256 tallies each
 _SLACK = 64  # ids that are read ahead
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    """Return words that start on a cache line, so that no vector of them lies across two."""
+    words = np.zeros(size + 7, np.int64)
+    return words[-words.ctypes.data % 64 // 8 :][:size]
 
 
 class CpuBooster:
@@ -40,12 +48,17 @@ class CpuBooster:
         sizes = plain_sizes(table, problem, shape)._replace(width=width)
         held = min(most_splits(shape, n_rows), n_rows // _HELD_ROWS, _HELD_BYTES // slot_bytes(sizes))
         digit_bits = sizes.digit_bits * (2 if sizes.capacity <= _SMALL_TREE else 1)
-        n_slots = sizes.n_slots if shape.symmetric else 2 + held
-        sizes = sizes._replace(n_slots=n_slots, held_rows=_HELD_ROWS, digit_bits=digit_bits)
+        if shape.symmetric:
+            sizes = sizes._replace(
+                wave=min(max(_WAVE_BYTES // slot_bytes(sizes), 1), sizes.n_slots), digit_bits=digit_bits
+            )
+        else:
+            sizes = sizes._replace(n_slots=2 + held, held_rows=_HELD_ROWS, digit_bits=digit_bits)
         self._tree_cells = max(n_rows, _FEWEST_ROWS) * sizes.width * sizes.n_parts
         n_trees = trees_that_fit(sizes, _BATCH_CELLS // self._tree_cells)
         self.batch = max(n_trees * sizes.n_parts // problem.n_outputs, 1)
-        self._job = make_boost(np, np.asarray, table, problem, shape, sizes, homes, scores, n_trees)
+        job = make_boost(np, np.asarray, table, problem, shape, sizes, homes, scores, n_trees)
+        self._job = job._replace(cells=_aligned_zeros(job.cells.size))
         self.scores = self._job.scores
         self._team = Team(
             size=n_threads,
@@ -57,9 +70,10 @@ class CpuBooster:
             by_column=table.by_column,
             ids=np.zeros(2 * n_rows + _SLACK, np.uint32),
             spans=np.empty(n_threads * sizes.capacity * SPAN_WORDS, np.int32),
-            cells=np.empty(n_threads * 2 * slot_bytes(sizes) // 8, np.int64),
+            cells=_aligned_zeros(n_threads * sizes.wave * 2 * slot_bytes(sizes) // 8),
             sums=np.empty(n_threads * sizes.n_parts * sizes.capacity * LEAF_WORDS, np.int64),
-            scratch=np.empty(n_threads * SCRATCH_WORDS, np.int64),
+            vectors=_aligned_zeros(n_threads * VECTOR_WORDS),
+            scratch=_aligned_zeros(n_threads * SCRATCH_WORDS),
         )
         if not compiled(serve).signatures:  # compile on this thread, where Ctrl-C arrives
             compiled(serve)(self._job, self._team, 0)

@@ -11,6 +11,9 @@ from gpuens_kernels.rules.boost.quantiles import group_at, pick_digit, tally_for
 from gpuens_kernels.rules.boost.rows import (
     current_sample,
     fixed_weight,
+    form_of,
+    full_pair,
+    pack_row,
     scales_of,
 )
 from gpuens_kernels.rules.boost.tree import (
@@ -66,6 +69,13 @@ def fix_rows(job: Boost, tree: Tree, begin: int, end: int) -> None:
 
 
 @inline
+def pack_rows(job: Boost, tree: Tree, begin: int, end: int) -> None:
+    form = form_of(job, tree)
+    for row in range(begin, end * form.packed):
+        pack_row(job, tree, form, row)
+
+
+@inline
 def measure_rows(job: Boost, tree: Tree, adds: bool, begin: int, end: int) -> None:
     largest, sums = measure(job, tree, adds, begin, end, 1)
     atomic_max(tree.state, MAX_LOSS, largest)
@@ -76,15 +86,15 @@ def measure_rows(job: Boost, tree: Tree, adds: bool, begin: int, end: int) -> No
 def sum_leaves(job: Boost, tree: Tree, sums: I64s, begin: int, end: int) -> None:
     for word in range(tree.state[N_NODES] * LEAF_WORDS):
         sums[word] = 0
+    form, scales = form_of(job, tree), scales_of(job, tree)
     for row in range(begin, end):
-        own, g, h = offset(sums, job.leaves[row] * LEAF_WORDS), tree.pairs[2 * row], tree.pairs[2 * row + 1]
+        own, (g, h) = offset(sums, job.leaves[row] * LEAF_WORDS), full_pair(job, tree, form, row)
         own[LEAF_G], own[LEAF_H], own[LEAF_ROWS] = own[LEAF_G] + g, own[LEAF_H] + h, own[LEAF_ROWS] + (h != 0)
-    scales = scales_of(job, tree)
     for row in range(begin, end * job.problem.classic):
-        if tree.pairs[2 * row + 1]:
-            divisor, square = classic_terms(job, tree, scales, job.leaves[row], row)
-            sums[job.leaves[row] * LEAF_WORDS + LEAF_DIVISOR] += divisor
-            sums[job.leaves[row] * LEAF_WORDS + LEAF_SQUARES] += square
+        own, pair = offset(sums, job.leaves[row] * LEAF_WORDS), full_pair(job, tree, form, row)
+        if pair[1]:
+            divisor, square = classic_terms(job, tree, scales, job.leaves[row], row, pair)
+            own[LEAF_DIVISOR], own[LEAF_SQUARES] = own[LEAF_DIVISOR] + divisor, own[LEAF_SQUARES] + square
 
 
 @inline

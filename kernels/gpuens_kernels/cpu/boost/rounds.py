@@ -33,7 +33,9 @@ from gpuens_kernels.rules.boost.waves import choose, is_searched, open_entry, se
 from gpuens_kernels.rules.memory import offset
 
 #: DONE is 0, which ends a team's work.
-DONE, START, DERIVE, FIX, PARTITION, BUILD, SEARCH, ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(13)
+DONE, START, DERIVE, FIX, PACK, PARTITION, BUILD, SEARCH, ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(
+    14
+)
 
 
 def serve(run: Boost, members: Team, member: int) -> None:
@@ -45,25 +47,28 @@ def serve(run: Boost, members: Team, member: int) -> None:
     turn, task = next_task(team.board, team.size, team.stop, member)
     while task >= 0:
         phase, tree = turn % 2**PHASE_BITS, tree_at(job, 0)
-        (begin, end), entry = shard_rows(job, team, task), entry_at(job, tree, 0)
-        for part in range(job.sizes.n_parts * (phase in (DERIVE, FIX, SUM, ADD))):
+        begin, end = shard_rows(job, team, task)
+        for part in range(job.sizes.n_parts * (phase in (DERIVE, FIX, PACK, SUM, ADD))):
             own = part_of(job, tree, part)
             if phase == DERIVE:
                 passes.derive_rows(job, own, begin, end)
             elif phase == FIX:
                 passes.fix_rows(job, own, begin, end)
+            elif phase == PACK:
+                passes.pack_rows(job, own, begin, end)
             elif phase == SUM:
                 passes.sum_leaves(job, own, _shard_sums(job, team, task, part), begin, end)
             else:
                 add_leaves(job, own, begin, end, 1)
+        for index in range(tree.state[N_ENTRIES] * (phase in (PARTITION, BUILD, SEARCH))):
+            if phase == PARTITION:
+                partition(job, team, tree, task, entry_at(job, tree, index)[NODE])
+            else:
+                build(job, team, tree, index, task, phase == BUILD)
+            if phase == SEARCH:
+                search(job, team, tree, index, task)
         if phase == FIX:
             list_sample(job, team, tree, task)
-        elif phase == PARTITION:
-            partition(job, team, tree, task, entry[NODE])
-        elif phase in (BUILD, SEARCH):
-            build(job, team, tree, entry, task, phase == BUILD)
-            if phase == SEARCH:
-                search(job, team, tree, entry, task)
         elif phase == ASSIGN:
             assign_leaves(job, team, tree, task)
         elif phase == NORMALISE:
@@ -77,25 +82,28 @@ def serve(run: Boost, members: Team, member: int) -> None:
 
 @inline
 def _after_partition(job: Boost, team: Team, tree: Tree) -> int:
-    entry, by_rows = entry_at(job, tree, 0), False
-    child = node_at(tree, entry[NODE])[CHILD]
-    for shard in range(team.size):
+    by_rows = False
+    for index in range(tree.state[N_ENTRIES]):
+        entry = entry_at(job, tree, index)
+        child = node_at(tree, entry[NODE])[CHILD]
+        for shard in range(team.size):
+            for side in range(2):
+                node_at(tree, child + side)[ROWS] += rows_of(job, team, tree, shard, child + side)[1]
         for side in range(2):
-            node_at(tree, child + side)[ROWS] += rows_of(job, team, tree, shard, child + side)[1]
-    for side in range(2):
-        by_rows |= is_shared_by_rows(job, team, tree, entry, side)
+            by_rows |= is_shared_by_rows(job, team, tree, entry, side)
     return BUILD if by_rows else SEARCH
 
 
 @inline
 def _after_search(job: Boost, tree: Tree) -> int:
-    for side in range(2):
-        settle(job, tree, 0, side)
+    for child in range(2 * tree.state[N_ENTRIES]):
+        settle(job, tree, child >> 1, child & 1)
     while True:
         choose(job, tree)
         if tree.state[N_ENTRIES] == 0:
             break
-        open_entry(job, tree, 0)
+        for index in range(tree.state[N_ENTRIES]):
+            open_entry(job, tree, index)
         if is_searched(entry_at(job, tree, 0)):
             return PARTITION
     if job.problem.classic:
@@ -138,7 +146,7 @@ def _next_phase(job: Boost, team: Team, tree: Tree, phase: int) -> int:
         return _after_tree(job, team, tree, phase)
     if phase == FIX:
         start_tree(job, tree)
-    if phase in (FIX, PARTITION):
+    if phase in (PACK, PARTITION):
         return _after_partition(job, team, tree)
     if phase == SEARCH:
         return _after_search(job, tree)

@@ -38,10 +38,12 @@ from gpuens_kernels.rules.boost.tree import (
     CUT_PLACE,
     CUT_TURNED,
     KEY,
+    N_ENTRIES,
     NODE,
     Boost,
     Tree,
     cut_at,
+    entry_at,
     node_at,
     reals,
     slot_at,
@@ -110,24 +112,31 @@ def _better(gains: I64s, count: int, turn: int, best: tuple[int, int]) -> tuple[
 
 
 @inline
+def _is_absent(form: Form, bins: Bins) -> bool:
+    """Tell whether all rows are in the first bin, as they are in most nodes for a column that marks one level."""
+    return read_cell(form, bins, 0).h == node_sums(form, bins).h
+
+
+@inline
 def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int, position: int, scratch: I64s) -> None:
     """Search one child or, in a symmetric tree, the level. Without missing values the last bin is no cut."""
     form, pools, best = form_of(job, tree), job.shape.symmetric, (-1, 0)
     bins = bins_of(job, slot_at(job, tree, slot_of(tree, entry, side)), position)
     missing = level_has_missing(job, tree, position) if pools else has_missing(form, bins)
     (first, end), count = new_level(job, tree) if pools else (0, 1), bins.size - 1 + missing
+    padded = count + 7 & -8  # whole vectors, whose last figures mean nothing
     for turn in range(1 + missing):
-        for bin_ in range(count * pools):
+        for bin_ in range(padded * pools):
             scratch[_POOLED + bin_] = 0
         for index in range(first, end):
             node = node_at(tree, index) if pools else child_of(tree, entry, side)
-            if may_split(job, node):
-                bins = bins_of(job, level_cells(job, tree, index), position) if pools else bins
-                _judge(job, scoring_for(job, units, node, position), form, bins, turn, count, scratch)
-                for bin_ in range(count * pools):
+            bins = bins_of(job, level_cells(job, tree, index), position) if pools else bins
+            if not pools or (may_split(job, node) and not _is_absent(form, bins)):
+                _judge(job, scoring_for(job, units, node, position), form, bins, turn, padded, scratch)
+                for bin_ in range(padded * pools):
                     reals(scratch)[_POOLED + bin_] += max(reals(scratch)[_GAINS + bin_], 0.0)
         gains, key = offset(scratch, _POOLED if pools else _GAINS), child_of(tree, entry, side)[KEY]
-        for bin_ in range(count if job.shape.jitter else 0):
+        for bin_ in range(padded if job.shape.jitter else 0):
             reals(gains)[bin_] = jittered(job, key, position, bin_, reals(gains)[bin_])
         best = _better(gains, count, turn, best)
     gain, cut = bits_float(best[0]) if best[0] >= 0 else NOT_ALLOWED, cut_at(job, tree, 0, side, position)
@@ -138,19 +147,22 @@ def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int,
 
 
 @inline
-def search(job: Boost, team: Team, tree: Tree, entry: I64s, member: int) -> None:
+def search(job: Boost, team: Team, tree: Tree, index: int, member: int) -> None:
+    """Only a symmetric tree has several entries in a wave. Its level is searched with the last."""
+    entry, is_last = entry_at(job, tree, index), index == tree.state[N_ENTRIES] - 1
     bundles, scratch, units = team.bundles, offset(team.scratch, member * SCRATCH_WORDS), units_of(job, tree)
-    n_sides = int64(ends_level(job, tree)) if job.shape.symmetric else 2
+    form, n_sides = form_of(job, tree), int64(is_last and ends_level(job, tree)) if job.shape.symmetric else 2
     for bundle in range(bundles.first_owned[member], bundles.first_owned[member + 1]):
         first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
         for strand in range(first, end * (entry[NODE] == 0)):
             team.places[strand] = tree_place(job, tree, int64(bundles.positions[strand]))
         complete(job, team, tree, entry, bundle)
         for side in range(n_sides):
-            node = child_of(tree, entry, side)
+            node, slot = child_of(tree, entry, side), slot_at(job, tree, slot_of(tree, entry, side))
             for strand in range(first, end * (job.shape.symmetric or may_split(job, node))):
-                position = int64(bundles.positions[strand])
-                place = node_place(job, tree, node, position, int64(team.places[strand]))
+                position, place = int64(bundles.positions[strand]), -1
+                if job.shape.symmetric or not _is_absent(form, bins_of(job, slot, position)):
+                    place = node_place(job, tree, node, position, int64(team.places[strand]))
                 cut_at(job, tree, 0, side, position)[CUT_PLACE] = place
                 if place >= 0:
                     _search_column(job, tree, units, entry, side, position, scratch)

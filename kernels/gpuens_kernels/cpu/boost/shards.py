@@ -40,8 +40,9 @@ class Team(NamedTuple):
     by_column: U8s  # [n_columns, n_rows]
     ids: U32s  # [2, n_rows]  a node's rows are in the half that its depth selects, rising or falling
     spans: I32s  # [size, capacity, SPAN_WORDS]
-    cells: I64s  # [size, 2, n_planes, width, CELLS]  histograms of one shard
+    cells: I64s  # [size, wave, 2, n_planes, width, CELLS]  histograms of one shard
     sums: I64s  # [size, n_parts, capacity, LEAF_WORDS]
+    vectors: I64s  # [size, VECTOR_WORDS]
     scratch: I64s  # [size, SCRATCH_WORDS]
 
 
@@ -82,7 +83,7 @@ def list_sample(job: Boost, team: Team, tree: Tree, shard: int) -> None:
     left, right = begin, end - 1
     if job.problem.subsample < 1.0:
         for row in range(begin, end):
-            left, right = _deal(team.ids, left, right, row, tree.pairs[2 * row + 1] == 0)
+            left, right = _deal(team.ids, left, right, row, tree.pairs[job.codes.n_rows + row] == 0)
     else:
         left = end
         for row in range(begin, end):

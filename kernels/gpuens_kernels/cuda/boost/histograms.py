@@ -16,7 +16,7 @@ from gpuens_kernels.rules.memory import atomic_add, offset, reinterpret
 
 @inline
 def _fetch(job: Boost, tree: Tree, form: Form, plane: int, quads: U32s, row: int) -> tuple[int, int]:
-    return quads[int64(row) * (job.codes.stride >> 2)], row_word(form, tree.pairs, plane, int64(row))
+    return quads[int64(row) * (job.codes.stride >> 2)], row_word(job, tree, form, plane, int64(row))
 
 
 @inline

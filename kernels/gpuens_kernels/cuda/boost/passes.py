@@ -11,6 +11,8 @@ from gpuens_kernels.rules.boost.quantiles import group_at, group_words, pick_dig
 from gpuens_kernels.rules.boost.rows import (
     current_sample,
     fixed_weight,
+    form_of,
+    full_pair,
     normaliser,
     scales_of,
 )
@@ -122,12 +124,13 @@ def _sum_part(job: Boost, tree: Tree, n_staged: int) -> None:
     clear_staged(size)
     while row < job.codes.n_rows:
         leaf = job.leaves[tree.lane * job.codes.n_rows + row]
-        if tree.pairs[2 * row + 1]:
-            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_G, tree.pairs[2 * row])
-            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_H, tree.pairs[2 * row + 1])
+        g, h = full_pair(job, tree, form_of(job, tree), row)
+        if h:
+            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_G, g)
+            add_staged(sums, size, leaf * LEAF_WORDS + LEAF_H, h)
             add_staged(sums, size, leaf * LEAF_WORDS + LEAF_ROWS, 1)
             if job.problem.classic:
-                divisor, square = classic_terms(job, tree, scales, leaf, row)
+                divisor, square = classic_terms(job, tree, scales, leaf, row, (g, h))
                 add_staged(sums, size, leaf * LEAF_WORDS + LEAF_DIVISOR, divisor)
                 add_staged(sums, size, leaf * LEAF_WORDS + LEAF_SQUARES, square)
         row += step

@@ -11,7 +11,7 @@ from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, warp_sum
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.bits import count_ones
-from gpuens_kernels.rules.boost.rows import all_planes, form_of
+from gpuens_kernels.rules.boost.rows import all_planes, form_of, pack_row
 from gpuens_kernels.rules.boost.splits import goes_right
 from gpuens_kernels.rules.boost.tree import (
     BEGIN,
@@ -32,6 +32,7 @@ from gpuens_kernels.rules.boost.tree import (
     Tree,
     entry_at,
     node_at,
+    part_of,
     slot_at,
 )
 from gpuens_kernels.rules.boost.waves import child_of, choose, is_searched, open_entry, settle, start_tree
@@ -121,6 +122,15 @@ def _row_at(ids: U32s, entry: I64s, place: int) -> int:
 
 
 @inline
+def _enter_row(job: Boost, tree: Tree, row: int) -> bool:
+    """Pack a row's pairs, as the first wave meets it. Tell whether it is sampled."""
+    form, is_sampled = form_of(job, tree), tree.pairs[job.codes.n_rows + row] != 0
+    for part in range(job.sizes.n_parts * form.packed):
+        pack_row(job, part_of(job, tree, part), form, row)
+    return is_sampled
+
+
+@inline
 def _partition_run(job: Boost, lists: Lists, tree: Tree, entry: I64s, begin: int, end: int) -> None:
     """A warp reserves room for its rows at both ends of their node, and moves them there."""
     node, n_steps = node_at(tree, entry[NODE]), (end - begin + WARP - 1) >> 5
@@ -135,7 +145,7 @@ def _partition_run(job: Boost, lists: Lists, tree: Tree, entry: I64s, begin: int
     for step in range(n_steps):
         if begin + WARP * step + lane() < end:
             row = _row_at(source, entry, begin + WARP * step + lane())
-            is_right = goes_right(bins[row], cut, turn) if entry[NODE] else tree.pairs[2 * row + 1] == 0
+            is_right = goes_right(bins[row], cut, turn) if entry[NODE] else not _enter_row(job, tree, row)
             sides, n_right = sides | int64(is_right) << step, n_right + is_right
     n_right = warp_sum(n_right)
     left = node[BEGIN] + reserve(child_of(tree, entry, 0), ROWS, end - begin - n_right)

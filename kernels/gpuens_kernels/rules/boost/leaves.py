@@ -62,13 +62,15 @@ def clear_leaf(job: Boost, tree: Tree, leaf: int) -> None:
 
 
 @inline
-def classic_terms(job: Boost, tree: Tree, scales: tuple[float, float], leaf: int, row: int) -> tuple[int, int]:
+def classic_terms(
+    job: Boost, tree: Tree, scales: tuple[float, float], leaf: int, row: int, pair: tuple[int, int]
+) -> tuple[int, int]:
     """Return what a sampled row adds to LEAF_DIVISOR and LEAF_SQUARES.
 
     The first is its hessian in the gradient's units or, for Huber's loss, its clipped distance from the median. The
     second is gradient² / weight, made small enough for weights down to 2**-10 of the largest and capped beyond.
     """
-    g, h, loss = float(abs(tree.pairs[2 * row])), float(tree.pairs[2 * row + 1]), job.problem.loss
+    g, h, loss = float(abs(pair[0])), float(pair[1]), job.problem.loss
     divisor = (
         g if loss == EXPONENTIAL else g * max(1.0 - g / h * (scales[1] / scales[0]), 0.0) if loss >= LOGISTIC else 0.0
     )

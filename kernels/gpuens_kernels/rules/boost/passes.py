@@ -32,7 +32,7 @@ def fix(job: Boost, tree: Tree, row: int, end: int, step: int) -> tuple[int, int
     scales, sample = scales_of(job, tree), current_sample(job)
     sum_g = sum_h = exponents = n_nonzero = 0
     while row < end:
-        g, h, exponent = fix_row(tree, scales, sample, row)
+        g, h, exponent = fix_row(job, tree, scales, sample, row)
         sum_g, sum_h, exponents, n_nonzero = sum_g + g, sum_h + h, exponents + exponent, n_nonzero + (g != 0)
         row += step
     return sum_g, sum_h, exponents, n_nonzero

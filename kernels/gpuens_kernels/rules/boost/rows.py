@@ -2,15 +2,17 @@
 
 Derivatives are found as floats, with their largest magnitudes. Those give the powers of two that turn them into
 integers whose sums stay below 2**61. A histogram then adds a row's *words*: usually one, which packs the gradient and
-the hessian rounded so that each sums to 31 bits; else two, in full. A last word may count the rows. All parts of
-a tree share their scales.
+the hessian rounded so that each sums to 31 bits; else two, in full. A last word may count the rows. A packed
+word takes the gradient's place, and what rounding left over takes the hessian's. A tree's parts share their scales.
 """
 
 from typing import NamedTuple
 
+from numba import int32, int64, uint32
+
 from gpuens_kernels.boosting import GIVEN, HUBER, LOGISTIC, SOFTMAX, Problem
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import F64s, I64s
+from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.bits import bit_length, float_bits, power_of_two, select
 from gpuens_kernels.rules.boost.losses import classic_loss, derivatives
 from gpuens_kernels.rules.boost.tree import (
@@ -123,7 +125,7 @@ def derive_row(job: Boost, tree: Tree, loss: int, parameter: float, row: int) ->
         g, h = derivatives(loss, parameter, tree.scores[row], problem.targets[cell])
     weight = weight_of(problem, row)
     g_bits, h_bits = float_bits(g * weight), float_bits(select(problem.classic, 1.0, h) * weight)
-    tree.pairs[2 * row], tree.pairs[2 * row + 1] = g_bits, h_bits
+    tree.pairs[row], tree.pairs[job.codes.n_rows + row] = g_bits, h_bits
     return g_bits & _MAGNITUDE, h_bits & _MAGNITUDE
 
 
@@ -147,12 +149,12 @@ def to_fixed(number: float) -> int:
 
 
 @inline
-def fix_row(tree: Tree, scales: tuple[float, float], sample: Sample, row: int) -> tuple[int, int, int]:
+def fix_row(job: Boost, tree: Tree, scales: tuple[float, float], sample: Sample, row: int) -> tuple[int, int, int]:
     """Turn a row's pair into integers. Return |gradient|, the hessian, and the exponent of the first or 0."""
-    sampled, scaled = is_sampled(sample, row), reals(tree.pairs)[2 * row] * scales[0]
+    sampled, scaled = is_sampled(sample, row), reals(tree.pairs)[row] * scales[0]
     g = select(sampled, to_fixed(scaled), 0)
-    h = select(sampled, max(to_fixed(reals(tree.pairs)[2 * row + 1] * scales[1]), 1), 0)
-    tree.pairs[2 * row], tree.pairs[2 * row + 1] = g, h
+    h = select(sampled, max(to_fixed(reals(tree.pairs)[job.codes.n_rows + row] * scales[1]), 1), 0)
+    tree.pairs[row], tree.pairs[job.codes.n_rows + row] = g, h
     return abs(g), h, select(g != 0, (float_bits(scaled) >> 52) & 2047, 0)
 
 
@@ -184,16 +186,29 @@ def all_planes(job: Boost, form: Form) -> int:
 
 
 @inline
-def packed_word(form: Form, g: int, h: int) -> int:
+def pack_row(job: Boost, tree: Tree, form: Form, row: int) -> None:
     """A sampled row never rounds to no row."""
-    g = (g + (1 << form.shift_g >> 1)) >> form.shift_g
-    return (g << 32) + max((h + (1 << form.shift_h >> 1)) >> form.shift_h, 1)
+    g, h = tree.pairs[row], tree.pairs[job.codes.n_rows + row]
+    rounded_g = (g + (1 << form.shift_g >> 1)) >> form.shift_g
+    rounded_h = max((h + (1 << form.shift_h >> 1)) >> form.shift_h, min(h, 1))
+    tree.pairs[row] = (rounded_g << 32) + rounded_h
+    tree.pairs[job.codes.n_rows + row] = (g - (rounded_g << form.shift_g) << 32) + int64(
+        uint32(h - (rounded_h << form.shift_h))
+    )
 
 
 @inline
-def row_word(form: Form, pairs: I64s, plane: int, row: int) -> int:
-    g, h = pairs[2 * row], pairs[2 * row + 1]
-    return select(plane < 2 - form.packed, select(form.packed, packed_word(form, g, h), select(plane == 0, g, h)), 1)
+def full_pair(job: Boost, tree: Tree, form: Form, row: int) -> tuple[int, int]:
+    """Undo `pack_row`, if the form is packed."""
+    word, rest = tree.pairs[row], tree.pairs[job.codes.n_rows + row]
+    if not form.packed:
+        return word, rest
+    return (word >> 32 << form.shift_g) + (rest >> 32), (int64(uint32(word)) << form.shift_h) + int64(int32(rest))
+
+
+@inline
+def row_word(job: Boost, tree: Tree, form: Form, plane: int, row: int) -> int:
+    return tree.pairs[plane * job.codes.n_rows + row] if plane < 2 - form.packed else 1
 
 
 @inline

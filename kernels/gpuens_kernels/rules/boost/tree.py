@@ -90,7 +90,7 @@ class Boost(NamedTuple):
     states: I64s  # [trees in a batch, STATE_WORDS]
     nodes: I64s  # [trees in a batch, capacity, NODE_WORDS]
     values: F64s  # [trees in a batch, capacity, n_parts]  what the leaves add
-    pairs: I64s  # [n_parts, n_rows, 2]  weighted gradient and hessian, as floats and then fixed. 0, 0 if not sampled.
+    pairs: I64s  # [n_parts, 2, n_rows]  weighted gradients and hessians, in the forms of rows.py; 0 if not sampled
     leaves: I32s  # [n_rows]
     cells: I64s  # [n_slots, n_planes, width, CELLS]
     entries: I64s  # [wave, ENTRY_WORDS]
