@@ -37,7 +37,7 @@ def second_order(n_classes: int, n_rounds: int, depth: int, leaves: int) -> dict
     )
     hist = getattr(sklearn.ensemble, "HistGradientBoosting" + task)
     return {
-        "gpuens": getattr(gpuens, "BoostedTrees" + task)(**PLAIN | shared | shape, device="cpu"),
+        "gpuens": getattr(gpuens, "BoostedTrees" + task)(**shared, **shape, device="cpu"),
         "XGBoost": getattr(xgboost, "XGB" + task)(**shared, **shape),
         "LightGBM": light(min_child_samples=1, verbose=-1),
         "LightGBM, quantized": light(min_child_samples=1, verbose=-1, use_quantized_grad=True),
@@ -54,7 +54,7 @@ def second_order(n_classes: int, n_rounds: int, depth: int, leaves: int) -> dict
 
 
 def held_out_loss(model: Any, X: np.ndarray, y: np.ndarray) -> float:
-    if hasattr(model, "classes_"):
+    if hasattr(model, "predict_proba"):
         shares = model.predict_proba(X).astype(float)
         return log_loss(y, shares / shares.sum(axis=1, keepdims=True), labels=model.classes_)
     return root_mean_squared_error(y, model.predict(X))

@@ -9,18 +9,8 @@ import numpy as np
 
 #: Each task's number of classes.
 TASKS = {"binary": 2, "10 classes": 10, "regression": 0}
-#: XGBoost's defaults, which `BoostedTrees*` takes here in place of those that it would choose.
-PLAIN = {
-    "n_estimators": 100,
-    "learning_rate": 0.3,
-    "max_depth": 6,
-    "multi_strategy": "one_output_per_tree",
-    "min_child_weight": 1,
-    "reg_lambda": 1,
-    "subsample": 1,
-    "colsample_bylevel": 1,
-    "random_strength": 0,
-}
+#: With these, `BoostedTrees*` has all of XGBoost's defaults.
+PLAIN = {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 6}
 FAMILIES = ("RandomForest", "ExtraTrees")
 
 

@@ -14,6 +14,7 @@ from tests.oracles.trees import visit
 
 X, Y, WEIGHTS = untied_table(0)
 X = np.where(np.arange(X.size).reshape(X.shape) % 7, (3 * X).round(), np.nan)
+VECTOR, NO_CHANCE = "multi_output_tree", {"colsample_bylevel": 1, "random_strength": 0}
 #: Each objective's loss of a score and a target, and its link.
 LOSSES = {
     "reg:squarederror": (lambda f, y: (f - y) ** 2 / 2, lambda f: f),
@@ -47,12 +48,22 @@ def differences(loss, step=1e-4):
     ],
     ids=",".join,
 )
-def test_each_regulariser_gives_the_trees_of_exhaustive_search(params):
-    params, scores = {"max_depth": 3} | params, np.full(len(Y), np.average(Y, weights=WEIGHTS))
+@pytest.mark.parametrize("kind", ["plain", "symmetric", "vector", "symmetric vector"])
+def test_each_regulariser_gives_the_trees_of_exhaustive_search(params, kind):
+    params = {"max_depth": 3, "min_child_weight": 1, "reg_lambda": 1} | params
+    params |= {"grow_policy": "symmetric", "max_depth": 4} if "symmetric" in kind else {}
+    y = (
+        np.c_[Y, Y[::-1], Y * (X[:, 2] > 0)]
+        if "vector" in kind and "monotone_constraints" not in params
+        else Y[:, None]
+    )
+    scores, weights = np.average(y, axis=0, weights=WEIGHTS) + 0 * y, WEIGHTS[:, None] + 0 * y
     for _ in range(3):
-        scores += 0.5 * Grower(X, (scores - Y) * WEIGHTS, WEIGHTS, **params).grow()
-    model = gpuens.BoostedTreesRegressor(n_estimators=3, learning_rate=0.5, **params).fit(X, Y, WEIGHTS)
-    assert_allclose(model.predict(X), scores, atol=1e-6)
+        scores += 0.5 * Grower(X, (scores - y) * weights, weights, **params).grow()
+    model = gpuens.BoostedTreesRegressor(
+        n_estimators=3, learning_rate=0.5, multi_strategy=VECTOR, **NO_CHANCE, **params
+    )
+    assert_allclose(model.fit(X, y.squeeze(), WEIGHTS).predict(X), scores.squeeze(), atol=1e-6)
 
 
 @pytest.mark.parametrize("objective", LOSSES)
@@ -70,17 +81,21 @@ def test_each_loss_takes_the_newton_steps_of_its_numerical_derivatives(device, o
     assert_allclose(model.predict(X), link(scores), rtol=1e-5)
 
 
-def test_softmax_takes_half_steps_of_its_numerical_derivatives():
+@pytest.mark.parametrize("strategy", ["one_output_per_tree", VECTOR])
+def test_softmax_takes_half_steps_of_its_numerical_derivatives(strategy):
     y = untied_table(4)[1]
-    model = gpuens.BoostedTreesClassifier(n_estimators=2, max_depth=2).fit(X, y, WEIGHTS)
+    model = gpuens.BoostedTreesClassifier(n_estimators=2, max_depth=2, multi_strategy=strategy).fit(X, y, WEIGHTS)
     scores = np.tile(np.log(np.bincount(y, WEIGHTS)), (len(y), 1))
 
-    def step(direction):
+    def derivatives(direction):
         g, h = differences(lambda shift: logsumexp(scores + shift * direction, axis=1) - shift * direction[y])
-        return Grower(X, g * WEIGHTS, 2 * h * WEIGHTS, max_depth=2).grow()
+        return g * WEIGHTS, 2 * h * WEIGHTS
 
     for _ in range(2):
-        scores += 0.3 * np.column_stack([step(direction) for direction in np.eye(4)])
+        g, h = np.transpose([derivatives(direction) for direction in np.eye(4)], (1, 2, 0))
+        for outputs in [slice(None)] if strategy == VECTOR else range(4):
+            scores[:, outputs] += 0.3 * Grower(X, g[:, outputs], h[:, outputs], max_depth=2).grow()
+    assert model.n_trees_per_iteration_ == model.apply(X).shape[1] / 2 == (1 if strategy == VECTOR else 4)
     assert_allclose(model.predict_proba(X), softmax(scores, axis=1), atol=1e-5)
 
 
@@ -151,7 +166,7 @@ def test_class_weights_multiply_the_weights():
 
 
 def test_equal_weights_count_against_the_penalties():
-    doubled = gpuens.BoostedTreesRegressor(n_estimators=5, gamma=1, reg_alpha=1, min_child_weight=6)
+    doubled = gpuens.BoostedTreesRegressor(n_estimators=5, max_depth=6, gamma=1, reg_alpha=1, min_child_weight=6)
     assert_allclose(doubled.fit(X, Y, np.full(240, 2)).predict(X), doubled.fit(np.r_[X, X], np.r_[Y, Y]).predict(X))
 
 
@@ -198,8 +213,10 @@ def test_constraints_may_be_text_or_names():
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "reg:absoluteerror", "count:poisson"])
-def test_constrained_predictions_never_go_the_wrong_way(objective):
-    model = regressor(BT, objective=objective, max_depth=5, monotone_constraints=[0, 1, 0], subsample=0.7).fit(X, Y)
+@pytest.mark.parametrize("policy", ["depthwise", "symmetric"])
+def test_constrained_predictions_never_go_the_wrong_way(objective, policy):
+    params = {"grow_policy": policy, "max_depth": 5, "monotone_constraints": [0, 1, 0], "subsample": 0.7}
+    model = regressor(BT, objective=objective, **params).fit(X, Y)
     lines = np.repeat(X[:, None], 20, axis=1)
     lines[:, :, 1] = np.arange(-10, 10)
     steps = np.diff(model.predict(lines.reshape(-1, 3)).reshape(240, 20))
@@ -224,6 +241,9 @@ def test_importances_of_each_type():
         ({"objective": "reg:linear"}, Y, "'objective' parameter"),
         ({"objective": "count:poisson", "base_score": -1}, Y, "base_score needs"),
         ({"eval_metric": "auc"}, Y, "does not suit"),
+        ({"grow_policy": "symmetric", "max_depth": 0}, Y, "max_depth from 1 to 16"),
+        ({"multi_strategy": VECTOR, "monotone_constraints": [1, 0, 0]}, np.c_[Y, Y], "needs multi_strategy"),
+        ({"random_strength": 2}, Y, r"'auto' or a number in \[0, 1\]"),
         ({"subsample": 0}, Y, r"a number in \(0, 1\]"),
         ({"monotone_constraints": "(1,"}, Y, "not a list"),
         ({"interaction_constraints": [[0, 3]]}, Y, "3, which is not a column"),
@@ -237,7 +257,28 @@ def test_what_cannot_be_fitted_is_refused(params, y, message):
         regressor(BT, **params).fit(X, y)
 
 
-@pytest.mark.parametrize("estimator", [gpuens.BoostedTreesClassifier, gpuens.BoostedTreesRegressor])
-def test_defaults_are_xgboosts(estimator):
-    expected = {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 6, "min_child_weight": 1, "reg_lambda": 1}
-    assert estimator().get_params().items() >= expected.items()
+def test_a_softmax_of_two_classes_cannot_be_constrained():
+    with pytest.raises(ValueError, match="any softmax"):
+        classifier(BT, objective="multi:softprob", monotone_constraints=[1, 0, 0]).fit(X, Y > 1)
+
+
+def test_each_output_of_a_vector_leaf_is_its_own_quantile(device):
+    targets = np.c_[Y, Y[::-1] * 9]
+    params = {"objective": "reg:quantileerror", "quantile_alpha": 0.3, "learning_rate": 1, "multi_strategy": VECTOR}
+    model = regressor(BT, n_estimators=1, device=device, **params).fit(X, targets)
+    leaves = model.apply(X)[:, 0]
+    expected = [np.quantile(targets[leaves == leaf], 0.3, axis=0, method="inverted_cdf") for leaf in leaves]
+    assert len(set(leaves)) > 3
+    assert_allclose(model.predict(X), expected, atol=1e-12)
+
+
+def test_random_strength_takes_weaker_cuts_and_records_their_true_gains():
+    table = np.arange(200.0)[:, None]
+    params = {"n_estimators": 50, "learning_rate": 0, "max_depth": 1}
+    models = [regressor(BT, random_strength=strength, **params).fit(table, table[:, 0]) for strength in (0, 0.5)]
+    exact, jittered = (np.array([tree[0]["value"] for tree in model._trees]) + 0.5 for model in models)
+    assert set(exact) == {100}
+    assert len(set(jittered)) > 15
+    gains = models[1]._boosted.split_figures()[1]
+    assert_allclose(gains, jittered * (200 - jittered) * 50, rtol=1e-6)
+    assert gains.min() > 0.5 * 100 * 100 * 50

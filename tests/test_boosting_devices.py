@@ -80,13 +80,21 @@ def test_threads_change_nothing(family, n_columns):
         assert_array_equal(outputs(other, X), outputs(one, X))
 
 
-@families(GB, BT)
-def test_columns_that_the_cpu_bundles_give_the_gpus_model(cupy, family):
+@pytest.mark.parametrize(
+    "family, params",
+    [
+        (GB, {"min_samples_leaf": 9}),
+        (BT, {}),
+        (BT, {"grow_policy": "symmetric", "multi_strategy": "multi_output_tree"}),
+    ],
+)
+def test_columns_that_the_cpu_bundles_give_the_gpus_model(cupy, family, params):
     rng = np.random.default_rng(2)
     X, y = messy_table(rng, 4200, 12, 0)
     one_hot = np.eye(30)[rng.integers(0, 30, 4200)]
     X, y = np.c_[one_hot, X, rng.integers(0, 40, 4200)], y + one_hot @ rng.normal(0, 5, 30) + 9 * np.isnan(X[:, 4])
-    model = forest(family, 0, n_estimators=2, max_depth=5, **{"min_samples_leaf": 9} if family == GB else {})
+    model = forest(family, 0, n_estimators=2, max_depth=5, **params)
+    y = np.c_[y, -y, y[::-1]] if "multi_strategy" in params else y
     assert_cuda_equals_cpu(cupy, model, Limits(), X, y, rng.lognormal(0, 9, 4200) if family == GB else None)
 
 
@@ -117,3 +125,39 @@ def test_a_round_takes_no_wait_and_four_launches_a_level_whatever_the_nodes_or_c
 def test_best_first_growth_takes_far_fewer_waves_than_splits():
     gpu = counters(5, n_estimators=1, max_depth=0, max_leaves=60, grow_policy="lossguide", reg_lambda=0)
     assert gpu.launches_of["plan_wave"] <= 24
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_symmetric_trees_and_vector_leaves_give_the_cpu_model(cupy, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    n_rows, n_columns, n_classes = pick(13, 200, 700), pick(1, 7, 7, 35), pick(0, 0, 2, 3, 10)
+    X, y = messy_table(rng, n_rows, n_columns, n_classes)
+    params = {"grow_policy": "symmetric" if seed % 3 else pick("depthwise", "lossguide"), "max_depth": pick(1, 3, 4)}
+    params |= {"multi_strategy": "multi_output_tree" if seed % 3 < 2 else "one_output_per_tree"}
+    params |= {"subsample": pick(1, 0.6), "random_strength": pick(0, 1), "colsample_bylevel": pick(1, 0.6)}
+    params |= {"reg_lambda": pick(0, 2), "min_child_weight": pick(0, 2)}
+    params |= pick(
+        {}, {"reg_alpha": 0.1, "max_delta_step": 0.4}, {"gamma": 0.3, "colsample_bytree": 0.7}, {"max_leaves": 5}
+    )
+    if not n_classes:
+        y, params["objective"] = 1 / (1 + np.exp(-np.c_[y, y[::-1]])), pick(*REGRESSION_OBJECTIVES)
+    weights = pick(None, rng.exponential(size=n_rows), rng.lognormal(0, 9, n_rows))
+    assert_cuda_equals_cpu(cupy, forest(BT, n_classes, n_estimators=2, **params), pick(*LIMITS), X, y, weights)
+
+
+@pytest.mark.parametrize("n_classes, n_columns", [(2, 9), (11, 9), (3, 140)])
+def test_threads_change_no_symmetric_tree(n_classes, n_columns):
+    X, y = messy_table(np.random.default_rng(1), 25_000, n_columns, n_classes)
+    model = classifier(BT, n_estimators=3, grow_policy="symmetric", max_depth=7, device="cpu")
+    one, *others = (clone(model).set_params(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 7))
+    assert all(same_model(one, other) for other in others)
+
+
+def test_a_symmetric_round_takes_no_wait_and_five_launches_a_level():
+    one, longer = (counters(7, n_estimators=rounds, grow_policy="symmetric", max_depth=3) for rounds in (1, 9))
+    assert one.syncs == longer.syncs
+    assert (longer.launches - one.launches) / 8 == 10 + 5 * 3

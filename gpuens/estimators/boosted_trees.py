@@ -45,7 +45,6 @@ class _BoostedTrees(Boosting):
     objective: str | Callable[..., Any] | None = None
     n_estimators: Any = AUTO
     learning_rate: Any = AUTO
-    subsample: Any = AUTO
     max_depth: int | str | None = AUTO
     max_leaves: int | None = 0
     grow_policy: str = AUTO
@@ -184,9 +183,9 @@ class _BoostedTrees(Boosting):
         targets, n_outputs = data.targets, objective.count_outputs(data.targets)
         n_classes = n_outputs if objective.loss == boosting.SOFTMAX else 2 * (objective.loss == boosting.LOGISTIC)
         size = Size(len(targets.values), data.X.shape[1], n_classes, n_outputs, targets.mean_weight)
-        kept = None if earlier is None or n_outputs == 1 else earlier.params_["multi_strategy"]
-        self.params_ = choose(self, size, kept)
-        if kept not in (None, strategy := self.params_["multi_strategy"]):
+        self.params_ = choose(self, size, {} if earlier is None else earlier.params_)
+        strategy = self.params_["multi_strategy"]
+        if earlier is not None and n_outputs > 1 and strategy != (kept := earlier.params_["multi_strategy"]):
             raise ValueError(f"A fit can continue a model only with its multi_strategy, {kept!r}.")
         if spelt_directions(self.monotone_constraints, self._schema).any():
             if objective.loss == boosting.SOFTMAX:

@@ -141,7 +141,7 @@ class Boosting(TreeEstimator):
         X = to_host(X) if on_cpu else X
         table = backend.bin(X.tocsc() if scipy.sparse.issparse(X) else X, targets.rows, max_bins)
         table = table._replace(varying=table.varying[table.varying < n_open])
-        problem, unit = make_problem(objective, targets, self._setting("subsample"), model.seed)
+        problem, unit = make_problem(objective, targets, self.subsample, model.seed)
         problem = problem._replace(n_outputs=n_outputs)
         scores = np.empty((n_outputs, n_rows))
         rows = held_rows(backend, X, targets.rows) if model.n_rounds else None

@@ -19,7 +19,6 @@ _PILOT: dict[str, Any] = {
     "multi_strategy": "multi_output_tree",
     "min_child_weight": 0.0,
     "reg_lambda": 5.0,
-    "subsample": 1.0,
     "colsample_bylevel": 1.0,
     "random_strength": 0.0,
     "max_bin": 64,

@@ -12,15 +12,23 @@ CHOSEN = (
     "multi_strategy",
     "reg_lambda",
     "min_child_weight",
-    "subsample",
     "colsample_bylevel",
     "random_strength",
 )
 VECTOR, SCALAR = "multi_output_tree", "one_output_per_tree"
 
+_XGBOOST = {
+    "max_depth": 6,
+    "multi_strategy": SCALAR,
+    "reg_lambda": 1.0,
+    "min_child_weight": 1.0,
+    "colsample_bylevel": 1.0,
+    "random_strength": 0.0,
+}
+_XGBOOST_RATE = 0.3
 _MOST_ROUNDS = 10_000
 _EARLY_STOPPING_ROOM = 4
-_MOST_SYMMETRIC_PLANES = 4096  # columns × outputs, each of which takes 4 KB in every node of a level
+_MOST_SYMMETRIC_CELLS = 2**18  # leaves × columns × outputs, each of which takes 2 KB
 
 
 class Size(NamedTuple):
@@ -29,6 +37,21 @@ class Size(NamedTuple):
     n_classes: int  # of a softmax; else 2 for labels, and 0 for numbers
     n_outputs: int
     mean_weight: float
+
+
+class _Task(NamedTuple):
+    rounds: int
+    rate: float  # times rows ** power
+    power: float
+    penalty: float  # times √rows
+    depth: int  # below 10,000 rows
+
+
+_NUMBERS, _LABELS, _CLASSES = (
+    _Task(800, 0.0032, 0.38, 0.01, 6),
+    _Task(800, 0.00032, 0.46, 0.003, 6),
+    _Task(500, 0.008, 0.3, 0.01, 7),
+)
 
 
 def is_auto(value: Any) -> bool:
@@ -40,31 +63,41 @@ def _two_digits(number: float) -> float:
     return float(f"{number:.2g}")
 
 
-def _learning_rate(size: Size) -> float:
-    """More rows bear more learning. A softmax's doubled hessian halves its steps."""
-    scale, power = (0.0016, 0.42) if not size.n_classes else (0.0004, 0.42) if size.n_classes == 2 else (0.004, 0.3)
-    return _two_digits(min(scale * size.n_rows**power, 0.3))
-
-
-def choose(estimator: Any, size: Size, strategy: str | None) -> dict[str, Any]:
-    """Return each of CHOSEN: the estimator's own value, unless that is AUTO. An earlier model's `strategy` stays."""
+def choose(estimator: Any, size: Size, earlier: dict[str, Any]) -> dict[str, Any]:
+    """Return each of CHOSEN: the estimator's own value, unless that is AUTO. `earlier` is a continued model's."""
     given = {name: value for name in CHOSEN if not is_auto(value := getattr(estimator, name))}
-    strategy = given.get("multi_strategy", strategy or (VECTOR if size.n_classes > 2 else SCALAR))
-    is_shaped = "max_depth" in given or estimator.max_leaves or estimator.colsample_bynode < 1
-    is_wide = size.n_columns * (size.n_outputs if strategy == VECTOR else 1) > _MOST_SYMMETRIC_PLANES
-    policy = given.get("grow_policy", "depthwise" if is_shaped or is_wide else "symmetric")
-    rate = _learning_rate(size)
-    rounds = 1000 * rate / (given.get("learning_rate") or rate)
+    given = {name: earlier[name] for name in ("learning_rate", "multi_strategy") if earlier} | given
+    task = _CLASSES if size.n_classes > 2 else _LABELS if size.n_classes else _NUMBERS
+    chosen = _pace(estimator, given, size, task) | _trees(estimator, given, size, task) | given
+    return {name: chosen[name] for name in CHOSEN}
+
+
+def _pace(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> dict[str, Any]:
+    """The rate cannot follow a given number of rounds, or more rounds would not equal one longer fit."""
+    rate = _two_digits(min(max(task.rate * size.n_rows**task.power, 0.01), _XGBOOST_RATE))
+    rounds = task.rounds * rate / float(given.get("learning_rate") or rate)
     rounds *= _EARLY_STOPPING_ROOM if estimator.early_stopping_rounds else 1
     return {
         "n_estimators": max(round(min(rounds, _MOST_ROUNDS)), 1),
-        "learning_rate": rate,
-        "grow_policy": policy,
-        "max_depth": 6,
+        "learning_rate": _XGBOOST_RATE if "n_estimators" in given else rate,
+    }
+
+
+def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> dict[str, Any]:
+    """Whoever shapes the trees as for XGBoost gets XGBoost's trees."""
+    is_shaped = "max_depth" in given or estimator.max_leaves or estimator.colsample_bynode < 1
+    if given.get("grow_policy", "depthwise" if is_shaped else "symmetric") != "symmetric":
+        return _XGBOOST | {"grow_policy": "depthwise"}
+    depth = min(task.depth + (size.n_rows >= 10_000) + (size.n_rows >= 100_000), 8)
+    strategy = given.get("multi_strategy", VECTOR if task is _CLASSES else SCALAR)
+    room = (_MOST_SYMMETRIC_CELLS // (size.n_columns * (size.n_outputs if strategy == VECTOR else 1))).bit_length() - 1
+    draws_columns = estimator.colsample_bytree < 1 or estimator.colsample_bynode < 1
+    return {
+        "grow_policy": "symmetric" if room >= 6 else "depthwise",
+        "max_depth": max(min(depth, room), 6),
         "multi_strategy": strategy,
-        "reg_lambda": size.mean_weight,
+        "reg_lambda": _two_digits(task.penalty * size.n_rows**0.5) * size.mean_weight,
         "min_child_weight": 0.0,
-        "subsample": 1.0,
-        "colsample_bylevel": 0.5,
-        "random_strength": 0.5,
-    } | given
+        "colsample_bylevel": 1.0 if draws_columns else 0.7 if size.n_columns < 50 else 0.5,
+        "random_strength": 0.8,
+    }

@@ -17,6 +17,8 @@ class Leaf:
 
 @dataclass
 class Grower:
+    """With a column of g and h for each output, leaves are vectors."""
+
     X: np.ndarray
     g: np.ndarray
     h: np.ndarray
@@ -32,46 +34,71 @@ class Grower:
     interaction_constraints: list | None = None
 
     def cost(self, rows, step):
-        g, h = self.g[rows].sum(), self.h[rows].sum()
+        return np.sum(self.costs(rows, step))
+
+    def costs(self, rows, step):
+        g, h = self.g[rows].sum(axis=0), self.h[rows].sum(axis=0)
         return 2 * g * step + (h + self.reg_lambda) * step**2 + 2 * self.reg_alpha * abs(step)
 
     def step(self, rows, leaf):
         """The cost is convex, so its least value is at a bound, at its kink, or where one of its two slopes is 0."""
-        g, h = self.g[rows].sum(), self.h[rows].sum() + self.reg_lambda
-        candidates = np.clip([0, -(g + self.reg_alpha) / h, -(g - self.reg_alpha) / h], leaf.lower, leaf.upper)
-        return min(candidates, key=lambda step: self.cost(rows, step))
+        g, h = self.g[rows].sum(axis=0), self.h[rows].sum(axis=0) + self.reg_lambda
+        candidates = np.clip([0 * g, -(g + self.reg_alpha) / h, -(g - self.reg_alpha) / h], leaf.lower, leaf.upper)
+        return np.choose(self.costs(rows, candidates).argmin(axis=0), candidates)
 
     def columns(self, leaf):
         if self.interaction_constraints is None or not leaf.path:
             return range(self.X.shape[1])
         return leaf.path.union(*(group for group in self.interaction_constraints if leaf.path <= set(group)))
 
+    def cuts(self, rows, column):
+        """Return which of all rows go left, for each way to cut these."""
+        values = self.X[:, column]
+        cuts = np.unique(values[rows][~np.isnan(values[rows])])
+        return [*(values <= cut for cut in cuts), *(~(values > cut) for cut in [-np.inf, *cuts])]
+
+    def split(self, leaf, column, left):
+        """Return the gain and the children, or None if the split is not allowed."""
+        sides, direction = (leaf.rows[left[leaf.rows]], leaf.rows[~left[leaf.rows]]), self.monotone_constraints[column]
+        if min(self.h[rows].sum(axis=0).mean() for rows in sides) < max(self.min_child_weight, 1e-300):
+            return None
+        steps = [self.step(rows, leaf) for rows in sides]
+        gain = self.cost(leaf.rows, self.step(leaf.rows, leaf)) - sum(map(self.cost, sides, steps))
+        if np.any((steps[1] - steps[0]) * direction < 0) or gain <= max(self.gamma, 1e-9):
+            return None
+        bounds = [(leaf.lower, np.mean(steps)), (np.mean(steps), leaf.upper)][:: direction or 1]
+        bounds = bounds if direction else [(leaf.lower, leaf.upper)] * 2
+        return gain, [
+            Leaf(rows, leaf.path | {column}, leaf.depth + 1, *own) for rows, own in zip(sides, bounds, strict=True)
+        ]
+
     def splits(self, leaf):
         """Yield each allowed split's gain and children."""
         for column in self.columns(leaf) if leaf.depth < (self.max_depth or np.inf) else ():
-            values, direction = self.X[leaf.rows, column], self.monotone_constraints[column]
-            cuts = np.unique(values[~np.isnan(values)])
-            for left in [*(values <= cut for cut in cuts), *(~(values > cut) for cut in [-np.inf, *cuts])]:
-                sides = leaf.rows[left], leaf.rows[~left]
-                if min(self.h[rows].sum() for rows in sides) < max(self.min_child_weight, 1e-300):
-                    continue
-                steps = [self.step(rows, leaf) for rows in sides]
-                gain = self.cost(leaf.rows, self.step(leaf.rows, leaf)) - sum(map(self.cost, sides, steps))
-                bounds = [(leaf.lower, np.mean(steps)), (np.mean(steps), leaf.upper)][:: direction or 1]
-                bounds = bounds if direction else [(leaf.lower, leaf.upper)] * 2
-                if (steps[1] - steps[0]) * direction >= 0 and gain > max(self.gamma, 1e-9):
-                    yield (
-                        gain,
-                        [
-                            Leaf(rows, leaf.path | {column}, leaf.depth + 1, *own)
-                            for rows, own in zip(sides, bounds, strict=True)
-                        ],
-                    )
+            yield from filter(None, (self.split(leaf, column, left) for left in self.cuts(leaf.rows, column)))
 
     def grow(self):
         """Return the value of each row's leaf."""
-        limit = self.max_delta_step or np.inf
-        waiting, leaves = [Leaf(np.arange(len(self.X)), lower=-limit, upper=limit)], []
+        limit, values = self.max_delta_step or np.inf, np.empty(self.g.shape)
+        root = Leaf(np.arange(len(self.X)), lower=-limit, upper=limit)
+        for leaf in (self.by_levels if self.grow_policy == "symmetric" else self.by_nodes)(root):
+            values[leaf.rows] = self.step(leaf.rows, leaf)
+        return values
+
+    def by_levels(self, root):
+        leaves, path = [root], frozenset()
+        for _ in range(min(self.max_depth, int(np.log2(self.max_leaves or 2**99)))):
+            levels = [
+                (column, [self.split(leaf, column, left) or (0, [leaf]) for leaf in leaves])
+                for column in self.columns(Leaf(root.rows, path))
+                for left in self.cuts(root.rows, column)
+            ]
+            column, best = max(levels, key=lambda level: sum(gain for gain, _ in level[1]))
+            leaves, path = [child for _, children in best for child in children], path | {column}
+        return leaves
+
+    def by_nodes(self, root):
+        waiting, leaves = [root], []
         while True:
             leaves += [(leaf, max(self.splits(leaf), key=lambda split: split[0], default=None)) for leaf in waiting]
             ranks = {
@@ -80,12 +107,8 @@ class Grower:
                 if split
             }
             if not ranks or len(leaves) == self.max_leaves:
-                break
+                return [leaf for leaf, _ in leaves]
             waiting = leaves.pop(max(ranks, key=ranks.get))[1][1]
-        values = np.empty(len(self.X))
-        for leaf, _ in leaves:
-            values[leaf.rows] = self.step(leaf.rows, leaf)
-        return values
 
 
 def best_constant(loss, y, weights):
