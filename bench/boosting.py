@@ -131,7 +131,7 @@ def threads(options: argparse.Namespace) -> None:
     print("| Table | Gain from a second thread | Cost of 8 threads | Cost of 2 busy processes |\n|---|--:|--:|--:|")
     for table, X, y, n_classes, n_test in tables(options):
         model = getattr(gpuens, estimator_name("BoostedTrees", n_classes))(
-            n_estimators=int(np.clip(options.cells / X.size / 3, 10, 100))
+            n_estimators=int(np.clip(options.cells / X.size / 3, 10, 100)), max_depth=6
         )
         one, two, eight = (figures(model.set_params(n_jobs=n_jobs), X, y, n_test)[0] for n_jobs in (1, 2, 8))
         others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
@@ -145,7 +145,7 @@ def threads(options: argparse.Namespace) -> None:
 
 
 def accuracy(options: argparse.Namespace) -> None:
-    """Compare held-out loss at default parameters. AdaBoost is judged by its errors, not its probabilities."""
+    """Compare held-out loss at the peers' defaults. AdaBoost is judged by its errors, not its probabilities."""
     import xgboost
 
     peers = {
@@ -161,7 +161,10 @@ def accuracy(options: argparse.Namespace) -> None:
             held = np.arange(len(y)) % 4 == fold
             for row, (family, peer) in enumerate(peers.items()):
                 for column, (library, name) in enumerate([(gpuens, family), peer]):
-                    model = getattr(library, estimator_name(name, n_classes))(random_state=fold).fit(X[~held], y[~held])
+                    model = getattr(library, estimator_name(name, n_classes))(
+                        random_state=fold, **PLAIN if family == "BoostedTrees" else {}
+                    )
+                    model.fit(X[~held], y[~held])
                     by_errors = family == "AdaBoost" and n_classes
                     losses[row, column] += (
                         1 - model.score(X[held], y[held]) if by_errors else held_out_loss(model, X[held], y[held])

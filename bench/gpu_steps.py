@@ -129,6 +129,9 @@ def sanitize(size: Size) -> None:
     X, y = generated(min(size.n_rows, 500), 4, 3)
     for model in gpuens.BoostedTreesClassifier(max_leaves=9), gpuens.GradientBoostingRegressor(loss="huber"):
         model.set_params(n_estimators=1, device="cuda").fit(X, y)
+    X[:, 0] = X[:, 0].round()
+    model = gpuens.BoostedTreesClassifier(n_estimators=1, categorical_features=[0], device="cuda")
+    model.fit(X, y).predict(runtime.library().asarray(X))
     print("Every fit ended.")
 
 
@@ -172,9 +175,10 @@ def boosting(size: Size) -> None:
 
 def boosting_kernels(size: Size) -> None:
     X, y = generated(size.n_rows * (10 if size == FULL else 1), size.n_columns, 2)
-    for depth in 6, 10:
+    for policy, depth in ("depthwise", 6), ("depthwise", 10), ("symmetric", 8):
         model = gpuens.BoostedTreesClassifier(n_estimators=size.repeats, max_depth=depth, random_state=0, device="cuda")
-        print(f"{size.repeats} rounds of depth {depth}")
+        model.set_params(grow_policy=policy)
+        print(f"{size.repeats} {policy} rounds of depth {depth}")
         _profile(partial(model.fit, X, y))
         assert same_model(model, clone(model).set_params(device="cpu").fit(X, y)), "the CPU's model differs"
 

@@ -28,6 +28,7 @@ def share_of_allowance(name: str, n_rows: int, n_columns: int, n_classes: int) -
 
     X, y = generated(n_rows, n_columns, n_classes)
     model = getattr(gpuens, name)(n_estimators=2 * _THREADS, n_jobs=_THREADS, device="cpu")
+    model.set_params(**{"max_depth": 6} if name.startswith("Boosted") else {})
     warm_up(model, X, y)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status_bytes("VmRSS")

@@ -34,7 +34,8 @@ def check_gpu(device: str, n_rows: int = 3000) -> int:
         (RandomForestClassifier(), signal > 0, None),
         (RandomForestRegressor(min_samples_leaf=2), signal, rng.exponential(size=n_rows)),
         (ExtraTreesClassifier(criterion="entropy"), signal.round().clip(-3, 3), None),
-        (BoostedTreesClassifier(subsample=0.8), signal.round().clip(-1, 1), None),
+        (BoostedTreesClassifier(max_depth=6, subsample=0.8), signal.round().clip(-1, 1), None),
+        (BoostedTreesClassifier(categorical_features=[3]), signal.round().clip(-1, 1), None),
         (GradientBoostingRegressor(loss="huber", max_leaf_nodes=6), signal, rng.exponential(size=n_rows)),
     ]
     print("The first run compiles kernels for both devices, which takes up to two minutes.")

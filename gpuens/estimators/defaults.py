@@ -43,15 +43,10 @@ class _Task(NamedTuple):
     rounds: int
     rate: float  # times rows ** power
     power: float
-    penalty: float  # times √rows
-    depth: int  # below 10,000 rows
+    penalty: float  # the least
 
 
-_NUMBERS, _LABELS, _CLASSES = (
-    _Task(800, 0.0032, 0.38, 0.01, 6),
-    _Task(800, 0.00032, 0.46, 0.003, 6),
-    _Task(500, 0.008, 0.3, 0.01, 7),
-)
+_NUMBERS, _LABELS, _CLASSES = _Task(800, 0.003, 0.38, 1.0), _Task(600, 0.00085, 0.41, 0.3), _Task(500, 0.008, 0.3, 1.0)
 
 
 def is_auto(value: Any) -> bool:
@@ -74,7 +69,7 @@ def choose(estimator: Any, size: Size, earlier: dict[str, Any]) -> dict[str, Any
 
 def _pace(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> dict[str, Any]:
     """The rate cannot follow a given number of rounds, or more rounds would not equal one longer fit."""
-    rate = _two_digits(min(max(task.rate * size.n_rows**task.power, 0.01), _XGBOOST_RATE))
+    rate = _two_digits(min(max(task.rate * size.n_rows**task.power, 0.015), _XGBOOST_RATE))
     rounds = task.rounds * rate / float(given.get("learning_rate") or rate)
     rounds *= _EARLY_STOPPING_ROOM if estimator.early_stopping_rounds else 1
     return {
@@ -88,7 +83,7 @@ def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> di
     is_shaped = "max_depth" in given or estimator.max_leaves or estimator.colsample_bynode < 1
     if given.get("grow_policy", "depthwise" if is_shaped else "symmetric") != "symmetric":
         return _XGBOOST | {"grow_policy": "depthwise"}
-    depth = min(task.depth + (size.n_rows >= 10_000) + (size.n_rows >= 100_000), 8)
+    depth = 8 if size.n_rows >= 200_000 else 7 if size.n_rows >= 20_000 or size.n_classes else 6
     strategy = given.get("multi_strategy", VECTOR if task is _CLASSES else SCALAR)
     room = (_MOST_SYMMETRIC_CELLS // (size.n_columns * (size.n_outputs if strategy == VECTOR else 1))).bit_length() - 1
     draws_columns = estimator.colsample_bytree < 1 or estimator.colsample_bynode < 1
@@ -96,7 +91,7 @@ def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> di
         "grow_policy": "symmetric" if room >= 6 else "depthwise",
         "max_depth": max(min(depth, room), 6),
         "multi_strategy": strategy,
-        "reg_lambda": _two_digits(task.penalty * size.n_rows**0.5) * size.mean_weight,
+        "reg_lambda": _two_digits(min(max(size.n_rows / 40_000, task.penalty), 25)) * size.mean_weight,
         "min_child_weight": 0.0,
         "colsample_bylevel": 1.0 if draws_columns else 0.7 if size.n_columns < 50 else 0.5,
         "random_strength": 0.8,
