@@ -40,10 +40,16 @@ def parquet_frames(folder: Path, max_rows: int) -> Iterator[tuple[str, Any, np.n
     import pandas as pd
 
     for name, about in json.loads((folder / "index.json").read_text()).items():
-        frame = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=0).head(max_rows)
-        y = frame.pop("target").to_numpy()
-        y = y if about["task"] == "regression" else np.unique(y, return_inverse=True)[1]
-        yield name, frame, y, 0 if about["task"] == "regression" else len(np.unique(y))
+        frame = pd.read_parquet(folder / f"{name}.parquet")
+        yield name, *prepared(frame, "target", about["task"] != "regression", max_rows)
+
+
+def prepared(frame: Any, target: str, classify: bool, max_rows: int | None = None) -> tuple[Any, np.ndarray, int]:
+    """Return the shuffled frame without its target, y, and the number of classes."""
+    frame = frame.sample(frac=1, random_state=0)[:max_rows]
+    y = frame.pop(target).to_numpy()
+    y = np.unique(y, return_inverse=True)[1] if classify else y
+    return frame, y, int(y.max()) + 1 if classify else 0
 
 
 def as_codes(frame: Any) -> np.ndarray:

@@ -33,7 +33,8 @@ def draws_rows(estimator):
 @parametrize_with_checks(
     [estimator(n_estimators=5) for estimator in ESTIMATORS]
     + [tree() for tree in TREES]
-    + [booster(n_estimators=10) for booster in BOOSTERS],
+    + [booster(n_estimators=10) for booster in BOOSTERS]
+    + [booster() for booster in BOOSTERS[2:4]],
     expected_failed_checks=lambda estimator: BOOTSTRAP if draws_rows(estimator) else {},
 )
 def test_scikit_learns_estimator_checks(estimator, check):

@@ -276,7 +276,7 @@ def test_random_strength_takes_weaker_cuts_and_records_their_true_gains():
     table = np.arange(200.0)[:, None]
     params = {"n_estimators": 50, "learning_rate": 0, "max_depth": 1}
     models = [regressor(BT, random_strength=strength, **params).fit(table, table[:, 0]) for strength in (0, 0.5)]
-    exact, jittered = (np.array([tree[0]["value"] for tree in model._trees]) + 0.5 for model in models)
+    exact, jittered = (np.ceil([tree[0]["value"] for tree in model._trees]) for model in models)
     assert set(exact) == {100}
     assert len(set(jittered)) > 15
     gains = models[1]._boosted.split_figures()[1]

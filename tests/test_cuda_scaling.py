@@ -10,7 +10,7 @@ from gpuens_kernels.cuda import compiler, runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from gpuens_kernels.cuda.signature import KERNELS
 from tests.emulator import emulated_gpu
-from tests.helpers import ET, GB, KINDS, RF, WEIGHT_LIMITED, forest, messy_table, outputs
+from tests.helpers import BT, ET, GB, KINDS, RF, WEIGHT_LIMITED, forest, messy_table, outputs
 
 ONE_BATCH = Limits(tiled_rows=2, subtree_rows=2)  # every level is a full one
 LAUNCHES_PER_LEVEL = 11
@@ -71,6 +71,10 @@ def all_variants():
             model.fit(*messy_table(np.random.default_rng(0), 250, 2, n_classes))
         for model in forest(GB, 0, loss="huber", n_estimators=1), forest(GB, 3, n_estimators=1):
             outputs(model.set_params(device="cuda").fit(X[:20], np.arange(20) % 3), gpu.cupy.asarray(X))
+        for dtype in np.float32, np.float64:
+            model = forest(BT, 0, n_estimators=1, grow_policy="symmetric", categorical_features=[0], device="cuda")
+            codes = np.arange(20, dtype=dtype)[:, None] % 6
+            model.fit(codes, codes[:, 0]).predict(gpu.cupy.asarray(codes))
         return list(runtime.start(None)._functions)
 
 

@@ -1,6 +1,5 @@
 """What a user leaves as "auto" follows the size of the data, and what a user sets stays."""
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
@@ -32,10 +31,10 @@ def test_the_documented_rules(size, expected):
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_the_chosen_values_are_visible_and_give_the_same_model(n_classes):
     kind, y = BoostedTreesClassifier if n_classes else BoostedTreesRegressor, untied_table(n_classes)[1]
-    model = kind(random_state=0).fit(X, y, WEIGHTS)
-    assert model.get_params() == kind(random_state=0).get_params()
+    model = kind().fit(X, y, WEIGHTS)
+    assert model.get_params() == kind().get_params()
     assert model.n_estimators_ == model.params_["n_estimators"]
-    assert same_model(model, kind(random_state=0, **model.params_).fit(X, y, WEIGHTS))
+    assert same_model(model, kind(**model.params_).fit(X, y, WEIGHTS))
 
 
 @pytest.mark.parametrize(
@@ -58,28 +57,26 @@ def test_rounds_make_up_for_a_given_rate():
     assert BoostedTreesRegressor(learning_rate=4 * usual["learning_rate"]).fit(X, Y).n_estimators_ == 200
     stopping = BoostedTreesRegressor(early_stopping_rounds=5).fit(X, Y)
     assert stopping.n_estimators_ < stopping.params_["n_estimators"] == 3200
-    assert len(gpuens.cv(BoostedTreesRegressor(learning_rate=1), X, Y, cv=2)["test-rmse-mean"]) == 15
+    assert len(gpuens.cv(BoostedTreesRegressor(learning_rate=1), X, Y, cv=2)["test-rmse-mean"]) == 33
 
 
 def test_a_continued_fit_keeps_its_rate_and_its_kind_of_leaf():
     y = untied_table(3)[1]
-    model = BoostedTreesClassifier(random_state=0, warm_start=True).fit(X, y)
+    model = BoostedTreesClassifier(warm_start=True).fit(X, y)
     chosen = model.params_ | {"n_estimators": 510}
-    assert same_model(
-        model.set_params(n_estimators=510).fit(X, y), BoostedTreesClassifier(random_state=0, **chosen).fit(X, y)
-    )
+    assert same_model(model.set_params(n_estimators=510).fit(X, y), BoostedTreesClassifier(**chosen).fit(X, y))
     assert BoostedTreesClassifier(n_estimators=1, max_depth=2).fit(X, y, xgb_model=model).n_trees_per_iteration_ == 1
     with pytest.raises(ValueError, match="only with its multi_strategy"):
         BoostedTreesClassifier(multi_strategy="one_output_per_tree").fit(X, y, xgb_model=model)
 
 
 def test_the_scale_of_the_weights_does_not_matter():
-    light, heavy = (BoostedTreesRegressor(random_state=0).fit(X, Y, WEIGHTS * 2.0**power) for power in (-30, 30))
+    light, heavy = (BoostedTreesRegressor().fit(X, Y, WEIGHTS * 2.0**power) for power in (-30, 30))
     assert_allclose(light.predict(X), heavy.predict(X))
 
 
 def test_the_defaults_beat_xgboosts_on_smooth_data():
     table, y = make_friedman1(6000, noise=1, random_state=0)
-    models = BoostedTreesRegressor(random_state=0), BoostedTreesRegressor(n_estimators=100, max_depth=6)
+    models = BoostedTreesRegressor(), BoostedTreesRegressor(n_estimators=100, max_depth=6)
     own, xgboosts = (rmse(model.fit(table[:2000], y[:2000]).predict(table[2000:]), y[2000:]) for model in models)
     assert own < 0.85 * xgboosts

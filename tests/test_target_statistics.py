@@ -43,7 +43,7 @@ def loss(model, X, y):
 
 
 def default(n_classes, **params):
-    return (gpuens.BoostedTreesClassifier if n_classes else gpuens.BoostedTreesRegressor)(random_state=0, **params)
+    return (gpuens.BoostedTreesClassifier if n_classes else gpuens.BoostedTreesRegressor)(**params)
 
 
 @TASKS

@@ -25,11 +25,12 @@ class Targets(NamedTuple):
         return tuple(map(len, self.classes)) or (0,) * self.values.shape[1]
 
     @property
-    def mean_weight(self) -> float:
-        """Return it in the user's terms."""
+    def row_weight(self) -> float:
+        """Return what counts as one row, in the user's terms: the least weight, unless that is far below the mean."""
         if self.weights is None:
             return self.weight_unit
-        return float((self.weights / self.weights.max()).mean() * self.weights.max() * self.weight_unit)
+        mean = (self.weights / self.weights.max()).mean() * self.weights.max()
+        return float(max(self.weights.min(), mean / 4)) * self.weight_unit
 
     @property
     def planes(self) -> np.ndarray:

@@ -69,6 +69,7 @@ class _BoostedTrees(Boosting):
     early_stopping_rounds: int | None = None
     callbacks: Sequence[Callable[..., Any]] | None = None
     importance_type: str = "gain"
+    random_state: int | np.random.RandomState | None = 0
 
     _saved: ClassVar[tuple[str, ...]] = ("_link_name", "params_", "evals_result_", "best_iteration_", "best_score_")
     _takes_several_outputs: ClassVar[bool] = True
@@ -182,7 +183,7 @@ class _BoostedTrees(Boosting):
         """Set `params_`, and refuse values that cannot go together."""
         targets, n_outputs = data.targets, objective.count_outputs(data.targets)
         n_classes = n_outputs if objective.loss == boosting.SOFTMAX else 2 * (objective.loss == boosting.LOGISTIC)
-        size = Size(len(targets.values), data.X.shape[1], n_classes, n_outputs, targets.mean_weight)
+        size = Size(len(targets.values), data.X.shape[1], n_classes, n_outputs, targets.row_weight)
         self.params_ = choose(self, size, {} if earlier is None else earlier.params_)
         strategy = self.params_["multi_strategy"]
         if earlier is not None and n_outputs > 1 and strategy != (kept := earlier.params_["multi_strategy"]):
@@ -277,10 +278,12 @@ class _BoostedTrees(Boosting):
         check_is_fitted(self)
         columns, gains, covers, _ = self._boosted.split_figures()
         amounts = {"gain": gains, "cover": covers, "weight": None}[self.importance_type.removeprefix("total_")]
-        columns, amounts = self._schema.origins[columns].ravel(), None if amounts is None else amounts.repeat(2)
-        totals = np.bincount(columns, amounts, self.n_features_in_).astype(float)
+        sides = self._schema.origins[columns].T
+        totals, counts = (
+            sum(np.bincount(side, terms, self.n_features_in_) / 2 for side in sides) for terms in (amounts, None)
+        )
         if self.importance_type in ("gain", "cover"):
-            totals /= np.bincount(columns, minlength=self.n_features_in_).clip(1)
+            totals /= np.where(counts, counts, 1)
         return totals / (totals.sum() or 1)
 
     def apply(self, X: Any) -> Any:

@@ -22,7 +22,6 @@ _PILOT: dict[str, Any] = {
     "colsample_bylevel": 1.0,
     "random_strength": 0.0,
     "max_bin": 64,
-    "random_state": 0,
 }
 
 

@@ -36,7 +36,7 @@ class Size(NamedTuple):
     n_columns: int  # with the statistics of categories
     n_classes: int  # of a softmax; else 2 for labels, and 0 for numbers
     n_outputs: int
-    mean_weight: float
+    row_weight: float
 
 
 class _Task(NamedTuple):
@@ -69,7 +69,7 @@ def choose(estimator: Any, size: Size, earlier: dict[str, Any]) -> dict[str, Any
 
 def _pace(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> dict[str, Any]:
     """The rate cannot follow a given number of rounds, or more rounds would not equal one longer fit."""
-    rate = _two_digits(min(max(task.rate * size.n_rows**task.power, 0.015), _XGBOOST_RATE))
+    rate = _two_digits(min(task.rate * max(size.n_rows, 1000) ** task.power, _XGBOOST_RATE))
     rounds = task.rounds * rate / float(given.get("learning_rate") or rate)
     rounds *= _EARLY_STOPPING_ROOM if estimator.early_stopping_rounds else 1
     return {
@@ -91,7 +91,7 @@ def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> di
         "grow_policy": "symmetric" if room >= 6 else "depthwise",
         "max_depth": max(min(depth, room), 6),
         "multi_strategy": strategy,
-        "reg_lambda": _two_digits(min(max(size.n_rows / 40_000, task.penalty), 25)) * size.mean_weight,
+        "reg_lambda": _two_digits(min(max(size.n_rows / 40_000, task.penalty), 25)) * size.row_weight,
         "min_child_weight": 0.0,
         "colsample_bylevel": 1.0 if draws_columns else 0.7 if size.n_columns < 50 else 0.5,
         "random_strength": 0.8,

@@ -87,7 +87,7 @@ class Grower:
 
     def by_levels(self, root):
         leaves, path = [root], frozenset()
-        for _ in range(min(self.max_depth, int(np.log2(self.max_leaves or 2**99)))):
+        for _ in range(min(self.max_depth, int(np.log2(self.max_leaves or 1e9)))):
             levels = [
                 (column, [self.split(leaf, column, left) or (0, [leaf]) for leaf in leaves])
                 for column in self.columns(Leaf(root.rows, path))

@@ -2,7 +2,7 @@
 
 import math
 
-from numba import float64, int64
+from numba import float32, float64, int64
 
 from gpuens_kernels.interface import Summaries
 from gpuens_kernels.jit import inline
@@ -47,5 +47,5 @@ def summarise_row(summaries: Summaries, index: int, row: Floats, step: int) -> N
     width = later[COLUMN] - own[COLUMN]
     for column in range(width):
         row[(own[COLUMN] + column) * step] = (
-            summaries.values[own[VALUE] + place * width + column] if place >= 0 else 0.0
+            summaries.values[own[VALUE] + place * width + column] if place >= 0 else float32(0)
         )
