@@ -38,6 +38,7 @@ def differences(loss, step=1e-4):
         {"reg_lambda": 30},
         {"reg_alpha": 4},
         {"gamma": 3},
+        {"significance": 3, "max_depth": 4},
         {"min_child_weight": 25},
         {"max_delta_step": 0.9},
         {"max_leaves": 6},
@@ -50,7 +51,7 @@ def differences(loss, step=1e-4):
 )
 @pytest.mark.parametrize("kind", ["plain", "symmetric", "vector", "symmetric vector"])
 def test_each_regulariser_gives_the_trees_of_exhaustive_search(params, kind):
-    params = {"max_depth": 3, "min_child_weight": 1, "reg_lambda": 1} | params
+    params = {"max_depth": 3, "min_child_weight": 1, "reg_lambda": 1, "significance": 0} | params
     params |= {"grow_policy": "symmetric", "max_depth": 4} if "symmetric" in kind else {}
     y = (
         np.c_[Y, Y[::-1], Y * (X[:, 2] > 0)]

@@ -139,7 +139,7 @@ def test_symmetric_trees_and_vector_leaves_give_the_cpu_model(cupy, seed):
     params = {"grow_policy": "symmetric" if seed % 3 else pick("depthwise", "lossguide"), "max_depth": pick(1, 3, 4)}
     params |= {"multi_strategy": "multi_output_tree" if seed % 3 < 2 else "one_output_per_tree"}
     params |= {"subsample": pick(1, 0.6), "random_strength": pick(0, 1), "colsample_bylevel": pick(1, 0.6)}
-    params |= {"reg_lambda": pick(0, 2), "min_child_weight": pick(0, 2)}
+    params |= {"reg_lambda": pick(0, 2), "min_child_weight": pick(0, 2), "significance": pick(0, 1)}
     params |= pick(
         {}, {"reg_alpha": 0.1, "max_delta_step": 0.4}, {"gamma": 0.3, "colsample_bytree": 0.7}, {"max_leaves": 5}
     )

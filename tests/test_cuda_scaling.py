@@ -73,7 +73,7 @@ def all_variants():
             outputs(model.set_params(device="cuda").fit(X[:20], np.arange(20) % 3), gpu.cupy.asarray(X))
         for dtype in np.float32, np.float64:
             model = forest(BT, 0, n_estimators=1, grow_policy="symmetric", categorical_features=[0], device="cuda")
-            codes = np.arange(20, dtype=dtype)[:, None] % 6
+            codes = np.arange(90, dtype=dtype)[:, None] % 6
             model.fit(codes, codes[:, 0]).predict(gpu.cupy.asarray(codes))
         return list(runtime.start(None)._functions)
 

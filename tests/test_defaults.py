@@ -11,17 +11,17 @@ from gpuens.estimators.defaults import Size, choose
 from tests.helpers import rmse, untied_table
 
 X, Y, WEIGHTS = untied_table(0)
-XGBOOST = {"reg_lambda": 1, "min_child_weight": 1, "colsample_bylevel": 1, "random_strength": 0, "max_depth": 6}
+XGBOOST = {"reg_lambda": 1, "min_child_weight": 1, "colsample_bylevel": 1, "random_strength": 0, "significance": 0}
 
 
 @pytest.mark.parametrize(
     "size, expected",
     [
-        (Size(2000, 10, 0, 1, 1.0), (800, 0.054, "symmetric", 6, "one_output_per_tree", 1, 0, 0.7, 0.8)),
-        (Size(50_000, 80, 2, 1, 1.0), (600, 0.072, "symmetric", 7, "one_output_per_tree", 1.2, 0, 0.5, 0.8)),
-        (Size(10**7, 30, 7, 7, 2.0), (500, 0.3, "symmetric", 8, "multi_output_tree", 50, 0, 0.7, 0.8)),
-        (Size(10**6, 3000, 2, 1, 1.0), (600, 0.25, "symmetric", 6, "one_output_per_tree", 25, 0, 0.5, 0.8)),
-        (Size(9000, 784, 10, 10, 1.0), (500, 0.12, "depthwise", 6, "multi_output_tree", 1, 0, 0.5, 0.8)),
+        (Size(2000, 10, 0, 1, 1.0), (1000, 0.047, "symmetric", 7, "one_output_per_tree", 1, 0, 0.7, 0.8, 1)),
+        (Size(50_000, 80, 2, 1, 1.0), (800, 0.056, "symmetric", 8, "one_output_per_tree", 1.2, 0, 0.5, 0.8, 1.6)),
+        (Size(10**7, 30, 7, 7, 2.0), (500, 0.3, "symmetric", 8, "multi_output_tree", 50, 0, 0.7, 0.8, 1)),
+        (Size(10**6, 3000, 2, 1, 1.0), (800, 0.19, "symmetric", 6, "one_output_per_tree", 25, 0, 0.5, 0.8, 1.6)),
+        (Size(9000, 784, 10, 10, 1.0), (500, 0.14, "depthwise", 6, "multi_output_tree", 1, 0, 0.5, 0.8, 1)),
     ],
 )
 def test_the_documented_rules(size, expected):
@@ -43,7 +43,7 @@ def test_the_chosen_values_are_visible_and_give_the_same_model(n_classes):
 def test_trees_that_the_user_shapes_are_xgboosts(given):
     model = BoostedTreesClassifier(n_estimators=2, **given).fit(X, untied_table(3)[1])
     others = {"learning_rate": 0.3, "grow_policy": "depthwise", "multi_strategy": "one_output_per_tree"}
-    assert model.params_ == XGBOOST | others | {"n_estimators": 2}
+    assert model.params_ == XGBOOST | others | {"n_estimators": 2, "max_depth": 6}
 
 
 def test_a_given_value_wins():
@@ -54,10 +54,10 @@ def test_a_given_value_wins():
 
 def test_rounds_make_up_for_a_given_rate():
     usual = BoostedTreesRegressor().fit(X, Y).params_
-    assert BoostedTreesRegressor(learning_rate=4 * usual["learning_rate"]).fit(X, Y).n_estimators_ == 200
+    assert BoostedTreesRegressor(learning_rate=4 * usual["learning_rate"]).fit(X, Y).n_estimators_ == 250
     stopping = BoostedTreesRegressor(early_stopping_rounds=5).fit(X, Y)
-    assert stopping.n_estimators_ < stopping.params_["n_estimators"] == 3200
-    assert len(gpuens.cv(BoostedTreesRegressor(learning_rate=1), X, Y, cv=2)["test-rmse-mean"]) == 33
+    assert stopping.n_estimators_ < stopping.params_["n_estimators"] == 4000
+    assert len(gpuens.cv(BoostedTreesRegressor(learning_rate=1), X, Y, cv=2)["test-rmse-mean"]) == 36
 
 
 def test_a_continued_fit_keeps_its_rate_and_its_kind_of_leaf():
@@ -80,3 +80,11 @@ def test_the_defaults_beat_xgboosts_on_smooth_data():
     models = BoostedTreesRegressor(), BoostedTreesRegressor(n_estimators=100, max_depth=6)
     own, xgboosts = (rmse(model.fit(table[:2000], y[:2000]).predict(table[2000:]), y[2000:]) for model in models)
     assert own < 0.85 * xgboosts
+
+
+def test_a_warm_start_adds_rounds_only_if_it_is_told_how_many():
+    table, y = make_friedman1(3000, random_state=0)
+    model = BoostedTreesRegressor(warm_start=True).fit(table[:2000], y[:2000])
+    for n_rows in 1000, 3000:
+        with pytest.warns(UserWarning, match="does not fit new trees"):
+            assert model.fit(table[:n_rows], y[:n_rows]).n_estimators_ == 1000

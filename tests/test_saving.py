@@ -32,7 +32,7 @@ MODELS = {
     "one_class": (classifier(RF), np.ones(150, np.uint8)),
     "two_outputs": (classifier(RF, n_estimators=25, oob_score=True, min_samples_leaf=4), RANKS[:, None] % [2, 3]),
     "boosted": (classifier(BT, n_estimators=4, early_stopping_rounds=2, eval_metric=["merror"]), RANKS % 3),
-    "vectors": (gpuens.BoostedTreesClassifier(n_estimators=5, categorical_features=["count"]), RANKS % 3),
+    "vectors": (gpuens.BoostedTreesClassifier(n_estimators=5, categorical_features=["count"]), FRAME["count"] % 3),
     "counts": (regressor(BT, n_estimators=3, objective="count:poisson"), np.c_[RANKS, RANKS % 2]),
     "classic": (classifier(GB, n_estimators=3, loss="exponential", subsample=0.5), RANKS > 50),
     "samme": (classifier(ADA, estimator=DecisionTreeClassifier(max_depth=2)), RANKS // 50),

@@ -62,8 +62,9 @@ def test_a_row_gets_the_weighted_mean_of_the_rows_before_it(n_classes):
         terms = weights * (plane[order] - np.average(plane[order], weights=weights))
         earlier = (terms.groupby(cells).cumsum() - terms) / (weights.groupby(cells).cumsum() - weights + 1)
         final = frame.shop.fillna("").map(terms.groupby(cells).sum() / (weights.groupby(cells).sum() + 1))
+        final = final.clip(earlier.min(), earlier.max())
         final[order] = earlier
-        expected.append((final / np.ptp(earlier) * 15).round().tolist())
+        expected.append((final / np.ptp(earlier) * 10).round().tolist())
     assert sorted(columns[:-1].tolist()) == sorted(expected)
     assert_array_equal(columns[-1], frame.shop.fillna("").map(cells.value_counts()))
 
@@ -89,7 +90,7 @@ def test_the_xor_of_two_categories_is_learned():
     model = default(2).fit(frame[:10_000], y[:10_000])
     assert model.score(frame[10_000:], y[10_000:]) > 0.98
     assert model._schema.origins.tolist().count([0, 1]) == 2
-    assert model._schema.width == 3 + 2 * 4
+    assert model._schema.width == 3 + 2
 
 
 @TASKS
@@ -113,7 +114,7 @@ def test_a_category_is_combined_with_a_numeric_split():
         {"interaction_constraints": [[0], [1]]},
         {"max_combinations": 0},
     ):
-        assert len(default(2, n_estimators=1, **limit).fit(frame, y)._schema.summaries.keys) == 1
+        assert [0, 1] not in default(2, n_estimators=1, **limit).fit(frame, y)._schema.origins.tolist()
     with pytest.raises(ValueError, match="'hour', which the model combines"):
         default(2, monotone_constraints={"hour": 1}).fit(frame, y, xgb_model=model)
 
@@ -181,3 +182,24 @@ def test_held_out_rows_are_measured_as_they_are_predicted():
     assert model.best_score_ == pytest.approx(loss(model, other, truth))
     stopped = default(0, n_estimators=9, early_stopping_rounds=3).fit(frame, y)
     assert stopped._schema.summaries.values.reshape(-1, 2)[:20, 1].sum() == 1800
+
+
+def test_a_category_of_noise_leaves_a_rare_class_its_share():
+    rng = np.random.default_rng(0)
+    frame, y = pd.DataFrame({"noise": text(rng.integers(0, 300, 4000))}), rng.random(4000) < 0.03
+    assert default(2).fit(frame, y).predict_proba(frame)[:, 1].mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+def test_infinity_is_refused_by_name_while_combinations_are_sought():
+    frame, y = shops(300, 0)
+    with pytest.raises(ValueError, match=r"infinity .* column 'price'"):
+        default(0).fit(frame.assign(price=frame.price.where(frame.index != 7, np.inf)), y)
+
+
+def test_a_few_rows_may_have_all_the_weight():
+    frame, y = shops(300, 0)
+    frame.loc[:1, "item"], weights = ["alone", "too"], np.r_[1, 1, np.full(298, 1e-45)]
+    targets = check_targets(y, weights, 300, classify=False)
+    schema, X = learn_schema(read_table(frame), set(), targets, TreeShape(many=False, deep=False))
+    summariser = Summariser(schema, X, targets, seed=0)
+    assert abs(summariser.summarise(summariser.key(1)).values[:, 0]).max() <= 10

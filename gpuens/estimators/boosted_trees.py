@@ -23,7 +23,7 @@ from gpuens.estimators.boosting_parameters import (
     objective_parameter,
 )
 from gpuens.estimators.categories import summarised_again, with_summaries
-from gpuens.estimators.defaults import AUTO, SCALAR, VECTOR, Size, choose
+from gpuens.estimators.defaults import AUTO, SCALAR, VECTOR, Size, choose, is_auto
 from gpuens.estimators.parameters import check_parameters, class_weight_parameter, documented
 from gpuens.estimators.saving import load
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
@@ -53,6 +53,7 @@ class _BoostedTrees(Boosting):
     gamma: float = 0.0
     reg_lambda: float | str = AUTO
     reg_alpha: float = 0.0
+    significance: float | str = AUTO
     random_strength: float | str = AUTO
     target_statistics: bool = True
     max_combinations: int = 8
@@ -120,7 +121,8 @@ class _BoostedTrees(Boosting):
         for index, arguments in enumerate(evaluated):
             self._watch_raw(fit, f"validation_{index}", *arguments)
         n_rounds = int(self.params_["n_estimators"]) + (0 if xgb_model is None else fit.earlier.n_rounds)
-        if earlier is not None:
+        if earlier is not None and xgb_model is None:
+            n_rounds = earlier.n_estimators_ if is_auto(self.n_estimators) else n_rounds
             check_more_members(n_rounds, earlier.n_estimators_)
         shown = bool(self.verbose if verbose is None else verbose)
         patience = Patience(self.early_stopping_rounds, self._rises())
@@ -230,6 +232,7 @@ class _BoostedTrees(Boosting):
             l2=float(chosen["reg_lambda"]) / weight_unit,
             max_step=float(self._max_step() or math.inf),
             min_gain=float(self.gamma) / weight_unit,
+            significance=float(chosen["significance"]),
             jitter=float(chosen["random_strength"]),
             price=0.0,
             tree_features=counts[1],
@@ -278,9 +281,9 @@ class _BoostedTrees(Boosting):
         check_is_fitted(self)
         columns, gains, covers, _ = self._boosted.split_figures()
         amounts = {"gain": gains, "cover": covers, "weight": None}[self.importance_type.removeprefix("total_")]
-        sides = self._schema.origins[columns].T
+        sides, width = self._schema.origins[columns].T, self.n_features_in_
         totals, counts = (
-            sum(np.bincount(side, terms, self.n_features_in_) / 2 for side in sides) for terms in (amounts, None)
+            np.mean([np.bincount(side, terms, width) for side in sides], axis=0) for terms in (amounts, None)
         )
         if self.importance_type in ("gain", "cover"):
             totals /= np.where(counts, counts, 1)

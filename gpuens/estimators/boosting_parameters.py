@@ -116,6 +116,10 @@ _SECOND_ORDER = _SHARED | {
         lambda value: 0 <= value <= 1,
         "While cuts are compared, each one's gain is lowered by a random share up to this.",
     ),
+    "significance": size_parameter(
+        "A split at depth d, counted from 0, must gain this many times d − 1 what the round's noise would. So trees "
+        "stay shallow on noisy data."
+    ),
     "target_statistics": PARAMETERS["warm_start"]._replace(
         meaning="Whether trees also see each level's mean target and count, or only the ranks of categories."
     ),

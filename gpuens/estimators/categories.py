@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuens.data.arrays import device_of
 from gpuens.data.schema import Schema
 from gpuens.data.targets import Targets
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
-from gpuens.training.combinations import best_combinations
+from gpuens.training.selection import best_combinations, telling_categories
 from gpuens.training.summaries import Summariser, joined, keys_of
 
 _PILOT: dict[str, Any] = {
@@ -21,6 +22,7 @@ _PILOT: dict[str, Any] = {
     "reg_lambda": 5.0,
     "colsample_bylevel": 1.0,
     "random_strength": 0.0,
+    "significance": 0.0,
     "max_bin": 64,
 }
 
@@ -40,10 +42,11 @@ def with_summaries(estimator: Any, X: Any, targets: Targets, seed: int) -> tuple
 
     def pilot(rows: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         model = BoostedTreesRegressor(**_PILOT, device=estimator.device, n_jobs=estimator.n_jobs)
-        return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
+        with device_of(X):
+            return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
 
     summariser = Summariser(schema, X, targets, seed)
-    summaries = list(map(summariser.summarise, summariser.lone_keys()))
+    summaries = list(map(summariser.summarise, telling_categories(summariser)))
     summaries += map(
         summariser.summarise, best_combinations(summariser, summaries, may_join, pilot, int(estimator.max_combinations))
     )

@@ -14,6 +14,7 @@ CHOSEN = (
     "min_child_weight",
     "colsample_bylevel",
     "random_strength",
+    "significance",
 )
 VECTOR, SCALAR = "multi_output_tree", "one_output_per_tree"
 
@@ -24,6 +25,7 @@ _XGBOOST = {
     "min_child_weight": 1.0,
     "colsample_bylevel": 1.0,
     "random_strength": 0.0,
+    "significance": 0.0,
 }
 _XGBOOST_RATE = 0.3
 _MOST_ROUNDS = 10_000
@@ -44,9 +46,13 @@ class _Task(NamedTuple):
     rate: float  # times rows ** power
     power: float
     penalty: float  # the least
+    depth: int  # below 200,000 rows
+    significance: float
 
 
-_NUMBERS, _LABELS, _CLASSES = _Task(800, 0.003, 0.38, 1.0), _Task(600, 0.00085, 0.41, 0.3), _Task(500, 0.008, 0.3, 1.0)
+_NUMBERS = _Task(1000, 0.0026, 0.38, 1.0, 7, 1.0)
+_LABELS = _Task(800, 0.00066, 0.41, 0.3, 8, 1.6)
+_CLASSES = _Task(500, 0.009, 0.3, 1.0, 7, 1.0)
 
 
 def is_auto(value: Any) -> bool:
@@ -83,7 +89,7 @@ def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> di
     is_shaped = "max_depth" in given or estimator.max_leaves or estimator.colsample_bynode < 1
     if given.get("grow_policy", "depthwise" if is_shaped else "symmetric") != "symmetric":
         return _XGBOOST | {"grow_policy": "depthwise"}
-    depth = 8 if size.n_rows >= 200_000 else 7 if size.n_rows >= 20_000 or size.n_classes else 6
+    depth = 8 if size.n_rows >= 200_000 else task.depth
     strategy = given.get("multi_strategy", VECTOR if task is _CLASSES else SCALAR)
     room = (_MOST_SYMMETRIC_CELLS // (size.n_columns * (size.n_outputs if strategy == VECTOR else 1))).bit_length() - 1
     draws_columns = estimator.colsample_bytree < 1 or estimator.colsample_bynode < 1
@@ -95,4 +101,5 @@ def _trees(estimator: Any, given: dict[str, Any], size: Size, task: _Task) -> di
         "min_child_weight": 0.0,
         "colsample_bylevel": 1.0 if draws_columns else 0.7 if size.n_columns < 50 else 0.5,
         "random_strength": 0.8,
+        "significance": task.significance,
     }

@@ -172,6 +172,7 @@ class _GradientBoosting(Ensemble, Boosting):
             l2=0.0,
             max_step=math.inf,
             min_gain=float(self.min_impurity_decrease),
+            significance=0.0,
             jitter=0.0,
             price=float(self.ccp_alpha),
             tree_features=n_varying,

@@ -88,7 +88,12 @@ def _migrated(description: dict[str, Any]) -> dict[str, Any]:
     if "boosted" in description:
         description["boosted"]["vector"] = False
     if description["class"].startswith("BoostedTrees"):
-        description["params"] |= {"multi_strategy": SCALAR, "random_strength": 0.0, "target_statistics": False}
+        description["params"] |= {
+            "multi_strategy": SCALAR,
+            "random_strength": 0.0,
+            "significance": 0.0,
+            "target_statistics": False,
+        }
         description["attributes"]["params_"] = to_json({name: description["params"][name] for name in CHOSEN})
     return description
 

@@ -19,9 +19,8 @@ from gpuens_kernels.cpu.summaries import levels_of, ordered_means
 from gpuens_kernels.interface import Summaries
 from gpuens_kernels.rules.summaries import SIDES
 
-_FEW_LEVELS = 4  # trees need no help with these
 _MOST_PLANES = 4  # classes or outputs that get a mean
-_STEPS = 15
+_STEPS = 10
 
 
 class Key(NamedTuple):
@@ -69,20 +68,22 @@ class Summariser:
             first, second, len(levels[first]) + 1, len(levels[second]) + 1 if second in levels else SIDES, threshold
         )
 
-    def lone_keys(self) -> list[Key]:
-        return [self.key(index) for index, levels in self.schema.levels.items() if len(levels) > _FEW_LEVELS]
-
-    def summarise(self, key: Key) -> Summary:
+    def cells(self, key: Key) -> np.ndarray:
+        """Return that of each row of X."""
         with device_of(self.X):
             first, second = to_host(self.X[:, key.first]), to_host(self.X[:, key.second])
-        places = levels_of(first, key.first_levels, math.nan) * key.second_levels
-        places += levels_of(second, key.second_levels, key.threshold)
+        firsts = levels_of(first, key.first_levels, math.nan)
+        return firsts * key.second_levels + levels_of(second, key.second_levels, key.threshold)
+
+    def summarise(self, key: Key) -> Summary:
+        places = self.cells(key)
         n_cells = key.first_levels * key.second_levels
         cells, places = (
             (np.arange(n_cells), places) if n_cells <= len(self.order) else np.unique(places, return_inverse=True)
         )
         means, earlier = ordered_means(places, len(cells), self.order, self.responses, self.weights)
-        step = np.ptp(earlier, axis=0) / _STEPS
+        lowest, highest = earlier.min(axis=0), earlier.max(axis=0)
+        means, step = means.clip(lowest, highest), (highest - lowest) / _STEPS
         step[step == 0] = np.inf
         counts = np.bincount(places[self.order], minlength=len(cells))
         values = np.column_stack([np.rint(means / step), counts]).astype(np.float32)

@@ -45,6 +45,7 @@ class Shape(NamedTuple):
     l2: float
     max_step: float
     min_gain: float  # of a split; if classic, for each unit of its tree's weight
+    significance: float  # the least gain of a split, in gains of noise, for each level that it is below the second
     jitter: float  # the greatest share by which a gain is lowered, at random, while cuts are compared
     price: float  # of a leaf in cost-complexity pruning, likewise; if classic
     tree_features: int  # drawn from the columns that vary

@@ -176,3 +176,8 @@ def _log_table() -> np.ndarray:
 def with_arrays(record: Any, convert: Callable[[np.ndarray], Any]) -> Any:
     """Return a named tuple with each of its NumPy arrays converted."""
     return record._make(convert(field) if isinstance(field, np.ndarray) else field for field in record)
+
+
+def refuse_out_of_range(X: np.ndarray) -> None:
+    if len(columns := np.nonzero(np.abs(X) > np.float64(MAX_MAGNITUDE))[1]):
+        raise ValueOutOfRange(int(columns[0]))

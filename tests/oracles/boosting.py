@@ -1,6 +1,6 @@
 """Second-order boosting by exhaustive search on the raw values, one split at a time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -27,6 +27,7 @@ class Grower:
     grow_policy: str = "depthwise"
     min_child_weight: float = 1.0
     gamma: float = 0.0
+    significance: float = 0.0
     reg_lambda: float = 1.0
     reg_alpha: float = 0.0
     max_delta_step: float = 0.0
@@ -64,7 +65,9 @@ class Grower:
             return None
         steps = [self.step(rows, leaf) for rows in sides]
         gain = self.cost(leaf.rows, self.step(leaf.rows, leaf)) - sum(map(self.cost, sides, steps))
-        if np.any((steps[1] - steps[0]) * direction < 0) or gain <= max(self.gamma, 1e-9):
+        noise = np.pi / 2 * abs(self.g).mean() ** 2 / self.h.mean() * np.size(steps[0]) ** 0.5
+        least = max(self.gamma, self.significance * noise * (leaf.depth - 1), 1e-9)
+        if np.any((steps[1] - steps[0]) * direction < 0) or gain <= least:
             return None
         bounds = [(leaf.lower, np.mean(steps)), (np.mean(steps), leaf.upper)][:: direction or 1]
         bounds = bounds if direction else [(leaf.lower, leaf.upper)] * 2
@@ -89,7 +92,10 @@ class Grower:
         leaves, path = [root], frozenset()
         for _ in range(min(self.max_depth, int(np.log2(self.max_leaves or 1e9)))):
             levels = [
-                (column, [self.split(leaf, column, left) or (0, [leaf]) for leaf in leaves])
+                (
+                    column,
+                    [self.split(leaf, column, left) or (0, [replace(leaf, depth=leaf.depth + 1)]) for leaf in leaves],
+                )
                 for column in self.columns(Leaf(root.rows, path))
                 for left in self.cuts(root.rows, column)
             ]

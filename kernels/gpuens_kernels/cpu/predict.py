@@ -10,9 +10,9 @@ from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descen
 from gpuens_kernels.cpu.lookups import GROUP, LINE, add_lookups
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
-from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees, ValueOutOfRange
+from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, refuse_out_of_range, runs
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.links import link_row
@@ -104,7 +104,7 @@ def _by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, 
             block.flags.writeable = False  # so that one compiled kernel serves read-only input too
             out_of_range, missing = compiled(_survey, dtype)(block)
             if out_of_range:
-                raise ValueOutOfRange(int(np.nonzero(np.abs(block) > np.float64(MAX_MAGNITUDE))[1][0]))
+                refuse_out_of_range(block)
             add(block, part, missing)
 
     most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // n_trees)

@@ -61,8 +61,12 @@ class Agreement:
     def __init__(self, residuals: np.ndarray) -> None:
         self._residuals, self._table = residuals, np.zeros((2**_TABLE_BITS, residuals.shape[1] + 3))
 
-    def __call__(self, first: np.ndarray, second: np.ndarray, n_second: int) -> tuple[float, float]:
-        """Return the shrunken sum of the products of such pairs of rows, and its variance under chance."""
+    def __call__(self, first: np.ndarray, second: np.ndarray | None = None, n_second: int = 1) -> tuple[float, float]:
+        """Return the shrunken sum of the products of such pairs of rows, and its deviation under chance.
+
+        A cell is one uint32 level, or two.
+        """
+        second = np.zeros_like(first) if second is None else second
         return compiled(_agreement)(first, second, n_second | 1, self._residuals, self._table)
 
 
@@ -90,4 +94,4 @@ def _agreement(
                 products, cell[3 + plane] = products + cell[3 + plane] * cell[3 + plane], 0.0
             total, variance = total + products * factor, variance + (cell[1] * cell[1] - cell[2]) * factor * factor
             cell[0] = cell[1] = cell[2] = 0.0
-    return total, 2.0 * variance / max(n_planes - 1, 1)
+    return total, np.sqrt(2.0 * max(variance, 0.0) / max(n_planes - 1, 1))

@@ -1,14 +1,27 @@
 """What a cut of a feature gains. Sums are in the units of the tree's histograms."""
 
+import math
 from typing import NamedTuple
 
 from numba import int32, int64
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.bits import clamp, power_of_two, select
+from gpuens_kernels.rules.bits import clamp, power_of_two, select, square_root
 from gpuens_kernels.rules.boost.rows import Form, planes_of, scales_of
-from gpuens_kernels.rules.boost.tree import LOWER, SHIFT_G, SHIFT_H, SUM_H, UPPER, Boost, Tree, plane_size, reals
+from gpuens_kernels.rules.boost.tree import (
+    DEPTH,
+    LOWER,
+    SHIFT_G,
+    SHIFT_H,
+    SUM_G,
+    SUM_H,
+    UPPER,
+    Boost,
+    Tree,
+    plane_size,
+    reals,
+)
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset
 
@@ -36,6 +49,7 @@ class Units(NamedTuple):
     h: float
     total: float  # the tree's hessian
     step: float  # a leaf of 1
+    noise: float  # about what a cut gains by chance: the variance of normal gradients of their mean size, per hessian
 
 
 class Scoring(NamedTuple):
@@ -56,7 +70,15 @@ class Scoring(NamedTuple):
 def units_of(job: Boost, tree: Tree) -> Units:
     (g, h), to_h = scales_of(job, tree), power_of_two(-tree.state[SHIFT_H])
     g, h = g * power_of_two(-tree.state[SHIFT_G]), h * to_h
-    return Units(g, h, tree.state[SUM_H] * to_h, g / h)
+    size, total = tree.state[SUM_G] * power_of_two(-tree.state[SHIFT_G]), tree.state[SUM_H] * to_h
+    noise = (
+        math.pi
+        / 2
+        * size
+        * size
+        / (total * job.codes.n_rows * job.problem.subsample * square_root(float(job.sizes.n_parts)))
+    )
+    return Units(g, h, total, g / h, noise)
 
 
 @inline
@@ -113,13 +135,14 @@ def has_missing(form: Form, bins: Bins) -> bool:
 def scoring_for(job: Boost, units: Units, node: I64s, position: int) -> Scoring:
     shape, direction = job.shape, int64(job.shape.directions[job.varying[position]])
     plain = shape.l1 == 0.0 and direction == 0 and min(-reals(node)[LOWER], reals(node)[UPPER]) > 1e308
+    chance = shape.significance * units.noise * (node[DEPTH] - 1)
     return Scoring(
         plain,
         shape.l1 * units.g,
         min(shape.l2 * units.h, 1e100),
         max(shape.min_weight * units.h * job.sizes.n_parts, shape.min_weight_fraction * units.total, 1.0),
         shape.min_leaf if shape.min_leaf > 1 else 0,
-        max(in_gain_units(job, units, shape.min_gain), 0.0 if job.problem.classic else _LEAST_GAIN),
+        max(in_gain_units(job, units, shape.min_gain), chance, 0.0 if job.problem.classic else _LEAST_GAIN),
         reals(node)[LOWER] * units.step,
         reals(node)[UPPER] * units.step,
         direction,

@@ -1,4 +1,8 @@
-"""Find the combinations worth describing: those whose cells explain what a small model of the columns alone leaves."""
+"""Choose the categories and combinations that get statistics: those whose cells differ by more than chance.
+
+The ordered means of any others would be worse than noise. Within a cell that trees can tell by its rank, a high mean so
+far says that the rest are low.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,6 +14,7 @@ import numpy as np
 from gpuens.data.arrays import take_rows, to_host
 from gpuens.training.summaries import Key, Summariser, Summary
 from gpuens_kernels.cpu.summaries import Agreement, levels_of
+from gpuens_kernels.plan import refuse_out_of_range
 
 #: It fits (X, responses, weights), and returns its predictions for X.
 Pilot = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -18,14 +23,28 @@ _SAMPLE_ROWS = 2**16
 _FEWEST_CELLS = 32  # trees find their way through fewer
 _TRIES_PER_COLUMN = 64
 _QUANTILES = 0.25, 0.5, 0.75
-_DEVIATIONS = 5.0  # by which a combination must beat chance
+_FEW_LEVELS = 4  # which their ranks serve well
+_LONE_DEVIATIONS, _DEVIATIONS = 4.0, 5.0  # by which a category, and a combination, must beat chance
+
+
+def telling_categories(summariser: Summariser) -> Iterator[Key]:
+    agreement = Agreement(summariser.responses * summariser.weights[:, None])
+    for column, levels in summariser.schema.levels.items():
+        if len(levels) > _FEW_LEVELS:
+            total, deviation = agreement(
+                summariser.cells(key := summariser.key(column))[summariser.order].astype(np.uint32)
+            )
+            if total > _LONE_DEVIATIONS * deviation:
+                yield key
 
 
 def best_combinations(
     summariser: Summariser, lone: list[Summary], may_join: Callable[[int, int], bool], pilot: Pilot, most: int
 ) -> list[Key]:
+    """Judge each by what it explains of a small model's residuals, beyond what its two columns do."""
     rows, n_columns = summariser.order[:_SAMPLE_ROWS], summariser.schema.n_columns
     X = to_host(take_rows(summariser.X, rows))
+    refuse_out_of_range(X)
     keys = list(islice(_candidates(summariser, X, may_join), _TRIES_PER_COLUMN * n_columns if most else 0))
     if not keys:
         return []
@@ -34,21 +53,20 @@ def best_combinations(
     agreement = Agreement(
         (responses - pilot(described, responses, weights).reshape(responses.shape)) * weights[:, None]
     )
-    zeros = np.zeros(len(rows), np.uint32)
 
     @cache
     def side(column: int, n_levels: int, threshold: float) -> tuple[np.ndarray, float]:
         """Return the rows' levels, and what these explain alone."""
         levels = levels_of(X[:, column], n_levels, threshold).astype(np.uint32)
-        return levels, max(agreement(levels, zeros, 1)[0], 0.0)
+        return levels, max(agreement(levels)[0], 0.0)
 
     found: dict[tuple[int, int], tuple[float, Key]] = {}
     for key in keys:
         first, first_alone = side(key.first, key.first_levels, math.nan)
         second, second_alone = side(key.second, key.second_levels, key.threshold)
-        together, variance = agreement(first, second, key.second_levels)
+        together, deviation = agreement(first, second, key.second_levels)
         gain = together - first_alone - second_alone
-        if gain > max(_DEVIATIONS * math.sqrt(max(variance, 0.0)), found.get(key[:2], (0.0,))[0]):
+        if gain > max(_DEVIATIONS * deviation, found.get(key[:2], (0.0,))[0]):
             found[key[:2]] = gain, key
     return [key for _, key in sorted(found.values(), key=lambda entry: -entry[0])[:most]]
 
