@@ -93,8 +93,8 @@ def tables(options: argparse.Namespace) -> Iterator[tuple[str, np.ndarray, np.nd
 
 
 def trees(options: argparse.Namespace) -> None:
-    print("| Table | Trees | Our fit, s | Fastest peer | Fit ratio | Predict ratio | Our loss | Peer's loss |")
-    print("|---|---|--:|---|--:|--:|--:|--:|")
+    print("| Table | Trees | Our fit, s | Fastest peer | Fit ratio | At equal loss | Predict ratio | Our loss | Its |")
+    print("|---|---|--:|---|--:|--:|--:|--:|--:|")
     for table, X, y, n_classes, n_test in tables(options):
         n_rounds = int(np.clip(options.cells / X.size / (n_classes if n_classes > 2 else 1), 10, 100))
         for policy, shape in POLICIES.items():
@@ -104,7 +104,9 @@ def trees(options: argparse.Namespace) -> None:
             fit, predict, loss = results.pop("gpuens")
             peer = min(results, key=results.__getitem__)
             losses = f"{loss:.4g} | {results[peer][2]:.4g}"
-            ratios = f"{results[peer][0] / fit:.1f} | {min(result[1] for result in results.values()) / predict:.1f}"
+            as_good = min((result[0] for result in results.values() if result[2] <= 1.005 * loss), default=np.nan)
+            times = results[peer][0] / fit, as_good / fit, min(result[1] for result in results.values()) / predict
+            ratios = " | ".join(f"{ratio:.1f}" for ratio in times).replace("nan", "none")
             print(
                 f"| {table} | {n_rounds} × {policy} | {fit:.2f} | {peer} | {ratios} | {losses} |",
                 flush=True,

@@ -22,20 +22,19 @@ def _status_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def share_of_allowance(name: str, n_rows: int, n_columns: int, n_classes: int) -> float:
+def share_of_allowance(name: str, n_rows: int, n_columns: int, n_classes: int, params: dict[str, int]) -> float:
     """Return a fit's peak beyond X and the model, over its allowance in docs/benchmarks.md."""
     import gpuens
 
     X, y = generated(n_rows, n_columns, n_classes)
-    model = getattr(gpuens, name)(n_estimators=2 * _THREADS, n_jobs=_THREADS, device="cpu")
-    model.set_params(**{"max_depth": 6} if name.startswith("Boosted") else {})
+    model = getattr(gpuens, name)(n_estimators=2 * _THREADS, n_jobs=_THREADS, device="cpu", **params)
     warm_up(model, X, y)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status_bytes("VmRSS")
     model.fit(X, y)
     extra = _status_bytes("VmHWM") - before - sum(tree.nbytes for tree in model._trees)
     if name.startswith("Boosted"):
-        return extra / (3 * X.size + 48 * n_rows * model.n_trees_per_iteration_)
+        return extra / (3 * X.size + 48 * n_rows * model._boosted.n_outputs)
     return extra / (4 * X.size + 64 * n_rows * _THREADS)
 
 
@@ -72,8 +71,17 @@ def main() -> None:
             first, second = (seconds(partial(_python, code, NUMBA_CACHE_DIR=cache)) for _ in range(2))
         call = "from bench.resources import share_of_allowance; print(share_of_allowance{})"
         # A fixed threshold stops malloc from keeping freed memory, which would hide part of the fit's.
-        shares = [_python(call.format((name, *shape, n_classes)), MALLOC_MMAP_THRESHOLD_="65536") for shape in _SHAPES]
-        print(f"| {family} | {task} | {first:.1f} | {second:.1f} | {max(map(float, shares)):.0%} |", flush=True)
+        shares = [
+            max(
+                float(_python(call.format((name, *shape, n_classes, params)), MALLOC_MMAP_THRESHOLD_="65536"))
+                for shape in _SHAPES
+            )
+            for params in ([{"max_depth": 6}, {}] if family == "BoostedTrees" else [{}])
+        ]
+        print(
+            f"| {family} | {task} | {first:.1f} | {second:.1f} | {'; '.join(f'{share:.0%}' for share in shares)} |",
+            flush=True,
+        )
     for estimator in (
         "RandomForestRegressor()",
         "DecisionTreeRegressor(criterion='absolute_error')",

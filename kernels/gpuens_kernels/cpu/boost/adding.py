@@ -7,8 +7,8 @@ from gpuens_kernels.cpu.boost.bundles import Bundles
 from gpuens_kernels.cpu.compiler import prefetch
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U8s, U32s
-from gpuens_kernels.rules.boost.rows import all_planes, form_of, planes_of, row_word
-from gpuens_kernels.rules.boost.tree import CELLS, Boost, Tree, part_of, plane_size
+from gpuens_kernels.rules.boost.rows import form_of, planes_of, row_word
+from gpuens_kernels.rules.boost.tree import CELLS, Boost, Tree, all_planes, part_of, plane_size
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset, reinterpret
 
@@ -101,7 +101,7 @@ def _add_planes(
     job: Boost, bundles: Bundles, tree: Tree, rows: U32s, count: int, cells: I64s, first: int, end: int, scratch: I64s
 ) -> None:
     """Add many planes at a time. The scratch's cells start and end as zeros."""
-    n_planes = all_planes(job, form_of(job, tree))
+    n_planes = all_planes(job, tree)
     for plane in range(0, n_planes, _LANES):
         n_lanes = min(n_planes - plane, _LANES)
         for group in range(first, end, _VECTOR_GROUP):

@@ -8,7 +8,6 @@ from gpuens_kernels.cpu.boost.shards import Team, rows_of
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.cuts import bins_of
-from gpuens_kernels.rules.boost.rows import all_planes, form_of
 from gpuens_kernels.rules.boost.tree import (
     CELLS,
     CHILD,
@@ -18,6 +17,7 @@ from gpuens_kernels.rules.boost.tree import (
     SUBTRACTS,
     Boost,
     Tree,
+    all_planes,
     entry_at,
     node_at,
     plane_size,
@@ -51,28 +51,32 @@ def _merge(cells: I64s, other: I64s, size: int) -> None:
 
 
 @inline
-def _shard_cells(job: Boost, team: Team, shard: int, index: int, side: int) -> I64s:
-    return offset(team.cells, (2 * (shard * job.sizes.wave + index) + side) * job.sizes.n_planes * plane_size(job))
+def _shard_cells(job: Boost, team: Team, tree: Tree, shard: int, index: int, side: int) -> I64s:
+    return offset(
+        team.cells, ((side * job.sizes.wave + index) * team.size + shard) * all_planes(job, tree) * plane_size(job)
+    )
 
 
 @inline
 def build(job: Boost, team: Team, tree: Tree, index: int, member: int, by_rows: bool) -> None:
     """Do a member's share: first `by_rows` if any child is shared so, and then for its own bundles."""
-    entry, form, owned = entry_at(job, tree, index), form_of(job, tree), team.bundles.first_owned
+    entry, owned = entry_at(job, tree, index), team.bundles.first_owned
     first, end = (0, team.bundles.size) if by_rows else (int64(owned[member]), int64(owned[member + 1]))
     for side in range(2):
         is_shared = is_shared_by_rows(job, team, tree, entry, side)
         if not (is_shared if by_rows else is_built(job, tree, entry, side)):
             continue
         cells = (
-            _shard_cells(job, team, member, index, side) if by_rows else slot_at(job, tree, slot_of(tree, entry, side))
+            _shard_cells(job, team, tree, member, index, side)
+            if by_rows
+            else slot_at(job, tree, slot_of(tree, entry, side))
         )
-        for plane in range(all_planes(job, form)):
+        for plane in range(all_planes(job, tree)):
             for bundle in range(first, end):
                 start, size = plane * plane_size(job) + CELLS * bundle, int64(team.bundles.n_codes[bundle])
                 _clear(offset(cells, start), size)
                 for shard in range(team.size if is_shared and not by_rows else 0):
-                    _merge(offset(cells, start), offset(_shard_cells(job, team, shard, index, side), start), size)
+                    _merge(offset(cells, start), offset(_shard_cells(job, team, tree, shard, index, side), start), size)
         for shard in range(member * by_rows, member + 1 if by_rows else 0 if is_shared else team.size):
             rows, count = rows_of(job, team, tree, shard, node_at(tree, entry[NODE])[CHILD] + side)
             add_rows(
@@ -120,7 +124,7 @@ def complete(job: Boost, team: Team, tree: Tree, entry: I64s, bundle: int) -> No
     bundles, parent = team.bundles, slot_at(job, tree, entry[LARGE_SLOT])
     first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
     for side in range(2):
-        for plane in range(all_planes(job, form_of(job, tree)) * is_built(job, tree, entry, side)):
+        for plane in range(all_planes(job, tree) * is_built(job, tree, entry, side)):
             cells = offset(slot_at(job, tree, slot_of(tree, entry, side)), plane * plane_size(job))
             if end - first > 1:
                 _unbundle(job, team, bundle, cells)

@@ -40,7 +40,7 @@ class Team(NamedTuple):
     by_column: U8s  # [n_columns, n_rows]
     ids: U32s  # [2, n_rows]  a node's rows are in the half that its depth selects, rising or falling
     spans: I32s  # [size, capacity, SPAN_WORDS]
-    cells: I64s  # [size, wave, 2, n_planes, width, CELLS]  histograms of one shard
+    cells: I64s  # [2, wave, size, planes, width, CELLS]  histograms of one shard
     sums: I64s  # [size, n_parts, capacity, LEAF_WORDS]
     vectors: I64s  # [size, VECTOR_WORDS]
     scratch: I64s  # [size, SCRATCH_WORDS]

@@ -11,7 +11,7 @@ from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Bins, bins_of, cut_gain, has_missing, scoring_for, units_of
 from gpuens_kernels.rules.boost.draws import jittered, node_place, tree_place
 from gpuens_kernels.rules.boost.levels import gain_in_node, level_has_missing, new_level, write_level_cut
-from gpuens_kernels.rules.boost.rows import all_planes, form_of
+from gpuens_kernels.rules.boost.rows import form_of
 from gpuens_kernels.rules.boost.splits import may_split
 from gpuens_kernels.rules.boost.tree import (
     CUT_GAIN,
@@ -23,6 +23,7 @@ from gpuens_kernels.rules.boost.tree import (
     SUBTRACTS,
     Boost,
     Tree,
+    all_planes,
     cut_at,
     entry_at,
     node_at,
@@ -61,7 +62,7 @@ def _complete(job: Boost, tree: Tree, entry: I64s, position: int) -> None:
     parent = bins_of(job, slot_at(job, tree, entry[LARGE_SLOT]), position)
     for side in range(2):
         own = bins_of(job, slot_at(job, tree, slot_of(tree, entry, side)), position)
-        for plane in range(all_planes(job, form_of(job, tree)) * is_built(job, tree, entry, side)):
+        for plane in range(all_planes(job, tree) * is_built(job, tree, entry, side)):
             start = plane * own.plane
             _accumulate(offset(own.cells, start), own.size, entry[SUBTRACTS] != 0, offset(parent.cells, start))
     sync_warp()

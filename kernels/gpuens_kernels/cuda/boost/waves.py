@@ -11,7 +11,7 @@ from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, warp_sum
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.bits import count_ones
-from gpuens_kernels.rules.boost.rows import all_planes, form_of, pack_row
+from gpuens_kernels.rules.boost.rows import form_of, pack_row
 from gpuens_kernels.rules.boost.splits import goes_right
 from gpuens_kernels.rules.boost.tree import (
     BEGIN,
@@ -30,6 +30,7 @@ from gpuens_kernels.rules.boost.tree import (
     TURN,
     Boost,
     Tree,
+    all_planes,
     entry_at,
     node_at,
     part_of,
@@ -105,7 +106,7 @@ def plan_wave(job: Boost, lists: Lists) -> None:
 @inline
 def _clear_slots(job: Boost, tree: Tree) -> None:
     """Warps stride over the columns of the histograms that are to be built."""
-    (item, step), n_columns = own_threads(job), all_planes(job, form_of(job, tree)) * job.sizes.width
+    (item, step), n_columns = own_threads(job), all_planes(job, tree) * job.sizes.width
     while item >> 5 < 2 * tree.state[N_ENTRIES] * n_columns:
         child, column = (item >> 5) // n_columns, (item >> 5) % n_columns
         entry = entry_at(job, tree, child >> 1)

@@ -181,11 +181,6 @@ def planes_of(form: Form) -> int:
 
 
 @inline
-def all_planes(job: Boost, form: Form) -> int:
-    return job.sizes.n_parts * planes_of(form)
-
-
-@inline
 def pack_row(job: Boost, tree: Tree, form: Form, row: int) -> None:
     """A sampled row never rounds to no row."""
     g, h = tree.pairs[row], tree.pairs[job.codes.n_rows + row]

@@ -157,8 +157,16 @@ def plane_size(job: Boost) -> int:
 
 
 @inline
+def all_planes(job: Boost, tree: Tree) -> int:
+    """Return the planes of this tree's histograms."""
+    return job.sizes.n_planes - job.sizes.n_parts * tree.state[PACKED]
+
+
+@inline
 def slot_at(job: Boost, tree: Tree, slot: int) -> I64s:
-    return offset(job.cells, (tree.lane * job.sizes.n_slots + slot) * job.sizes.n_planes * plane_size(job))
+    """A lane's slots lie close, so that packed trees never touch half of their memory."""
+    plane = tree.lane * job.sizes.n_slots * job.sizes.n_planes + slot * all_planes(job, tree)
+    return offset(job.cells, plane * plane_size(job))
 
 
 @inline
