@@ -15,7 +15,9 @@ lint: .venv-test/ready
 
 sklearn-tests: .venv-test/ready
 	.venv-test/bin/python -m pytest -n auto --maxprocesses 4 -p tests.sklearn_suite \
-		--pyargs sklearn.ensemble.tests.test_forest sklearn.tree.tests.test_monotonic_tree
+		--pyargs sklearn.ensemble.tests.test_forest sklearn.tree.tests.test_monotonic_tree \
+		sklearn.ensemble.tests.test_bagging sklearn.ensemble.tests.test_weight_boosting \
+		sklearn.ensemble.tests.test_gradient_boosting
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench.peers $(ARGS)

@@ -1,8 +1,10 @@
 """Tree ensembles with scikit-learn's API, for NVIDIA GPUs and CPUs. One seed gives one model on any device."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gpuens.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuens.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuens.estimators.boosted_trees import BoostedTreesClassifier, BoostedTreesRegressor
 from gpuens.estimators.cross_validation import cv
 from gpuens.estimators.forest import (
@@ -15,6 +17,7 @@ from gpuens.estimators.gradient_boosting import GradientBoostingClassifier, Grad
 from gpuens.estimators.saving import load
 
 if TYPE_CHECKING:
+    from gpuens.estimators.combined import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
     from gpuens.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -22,6 +25,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "BoostedTreesClassifier",
     "BoostedTreesRegressor",
     "DecisionTreeClassifier",
@@ -32,6 +37,10 @@ __all__ = [
     "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
     "cv",
     "load",
 ]
@@ -40,9 +49,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'gpuens' has no attribute {name!r}")
-    from gpuens.estimators import tree  # it imports scikit-learn's trees, which most programs need not wait for
-
-    return getattr(tree, name)
+    # These import parts of scikit-learn that most programs need not wait for.
+    return getattr(import_module("gpuens.estimators." + ("tree" if "Tree" in name else "combined")), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Run scikit-learn's installed forest tests against gpuens: `make sklearn-tests`.
+"""Run scikit-learn's installed ensemble tests against gpuens: `make sklearn-tests`.
 
 This is a pytest plugin. It swaps the classes before those tests import them, and marks the deliberate differences.
 """
@@ -6,9 +6,10 @@ This is a pytest plugin. It swaps the classes before those tests import them, an
 import pytest
 import sklearn.ensemble
 
-from tests.helpers import ESTIMATORS
+import gpuens
+from tests.helpers import BOOSTERS, ESTIMATORS
 
-for estimator in ESTIMATORS:
+for estimator in *ESTIMATORS, *BOOSTERS, gpuens.BaggingClassifier, gpuens.BaggingRegressor:
     setattr(sklearn.ensemble, estimator.__name__, estimator)
 
 DIFFERENCES = {

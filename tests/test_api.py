@@ -23,6 +23,7 @@ BOOTSTRAP = {
     f"check_sample_weight_equivalence_on_{storage}_data": "a repeated row is drawn more often than a heavy one"
     for storage in ("dense", "sparse")
 }
+BAGGING = [gpuens.BaggingClassifier, gpuens.BaggingRegressor]
 TREES = [gpuens.DecisionTreeClassifier, gpuens.DecisionTreeRegressor]
 
 
@@ -31,7 +32,7 @@ def draws_rows(estimator):
 
 
 @parametrize_with_checks(
-    [estimator(n_estimators=5) for estimator in ESTIMATORS]
+    [estimator(n_estimators=5) for estimator in ESTIMATORS + BAGGING]
     + [tree() for tree in TREES]
     + [booster(n_estimators=10) for booster in BOOSTERS]
     + [booster() for booster in BOOSTERS[2:4]],
@@ -41,7 +42,7 @@ def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS + TREES + BOOSTERS[:2] + BOOSTERS[4:])
+@pytest.mark.parametrize("estimator", ESTIMATORS + BAGGING + TREES + BOOSTERS[:2] + BOOSTERS[4:])
 def test_parameters_have_scikit_learns_names_defaults_and_kinds(estimator):
     module = sklearn.tree if estimator in TREES else sklearn.ensemble
     ours, theirs = (inspect.signature(cls).parameters for cls in (estimator, getattr(module, estimator.__name__)))

@@ -1,6 +1,5 @@
 """AdaBoost."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -16,11 +15,12 @@ from gpuens.data.devices import backend_holding, predict_backend
 from gpuens.data.schema import Schema
 from gpuens.data.tables import read_table
 from gpuens.data.targets import Targets
-from gpuens.estimators.averaged import AveragedTrees, make_trainer, shape_of
+from gpuens.estimators.averaged import make_trainer, shape_of
 from gpuens.estimators.base import Classifier, Ensemble, Regressor, TreeEstimator
 from gpuens.estimators.boosting_parameters import ADABOOST
 from gpuens.estimators.growth import draw_seed, feature_count
-from gpuens.estimators.parameters import CLASS_CRITERION, PARAMETERS, REGRESSION_CRITERION, check_parameters, documented
+from gpuens.estimators.members import check_other_member, marked_categories, tree_parameters
+from gpuens.estimators.parameters import check_parameters, documented
 from gpuens.model.forest import Forest
 from gpuens.model.leaves import derived, require_result
 from gpuens.model.outputs import likeliest
@@ -30,9 +30,6 @@ from gpuens.training.adaboost import OtherLearner, Rule, Rules, TreeLearner, boo
 from gpuens.training.monitoring import watching
 from gpuens_kernels.boosting import TO_MEDIAN, TO_SHARES
 from gpuens_kernels.interface import Trees
-
-_TREE_MODULES = "sklearn.tree._classes", "gpuens.estimators.tree"
-_OWN = "categorical_features", "random_state", "n_jobs", "device"
 
 
 @dataclass(eq=False, repr=False)
@@ -66,28 +63,14 @@ class _AdaBoost(Ensemble, TreeEstimator):
     def _rule(self, n_classes: int) -> Rule:
         raise NotImplementedError
 
-    def _tree_parameters(self) -> dict[str, Any] | None:
-        """Return the parameters of a member that the engine can grow, or else None."""
-        classify, member = is_classifier(self), self.estimator
-        params = {field.name: field.default for field in dataclasses.fields(AveragedTrees) if field.name not in _OWN}
-        params |= {"criterion": "gini" if classify else "squared_error", "splitter": "best", "class_weight": None}
-        if member is None:
-            return params | {"max_depth": 1 if classify else 3}
-        if type(member).__module__ not in _TREE_MODULES or is_classifier(member) != classify:
-            return None
-        params |= {name: value for name, value in member.get_params().items() if name in params}
-        table = PARAMETERS | {"criterion": CLASS_CRITERION if classify else REGRESSION_CRITERION}
-        is_known = all(table[name].accepts(value) for name, value in params.items() if name in table)
-        return params if is_known else None
-
     def _marked(self) -> Any:
-        given = self.categorical_features
-        return getattr(self.estimator, "categorical_features", None) if given is None else given
+        return marked_categories(self)
 
     def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_parameters(self)
         self._forget("_forest", "_members", "_importances")
-        self._is_real, self._grown_as = getattr(self, "algorithm", "") == "SAMME.R", self._tree_parameters()
+        self._is_real = getattr(self, "algorithm", "") == "SAMME.R"
+        self._grown_as = tree_parameters(self, 1 if is_classifier(self) else 3)
         seed, n_rounds = draw_seed(self.random_state), int(self.n_estimators)
         learner, targets, device = (self._tree_learner if self._grown_as else self._other_learner)(
             X, y, sample_weight, seed
@@ -115,10 +98,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
 
     def _other_learner(self, X: Any, y: Any, sample_weight: Any, seed: int) -> tuple[Any, Targets, str]:
         name = type(self.estimator).__name__
-        if self.device.startswith("cuda"):
-            raise ValueError(f"Only decision trees are boosted on {self.device!r}, not {name}. Use device='auto'.")
-        if self.categorical_features is not None:
-            raise ValueError(f"categorical_features is for decision trees. {name} gets X as it is.")
+        check_other_member(self)
         if is_classifier(self) and not has_fit_parameter(self.estimator, "sample_weight"):
             raise ValueError(f"{name} doesn't support sample_weight.")
         if self._is_real and not hasattr(self.estimator, "predict_proba"):

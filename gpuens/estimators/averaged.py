@@ -1,4 +1,4 @@
-"""What forests and single trees share: their parameters, and predicting the mean of their leaves."""
+"""What forests, bagged trees and single trees share: predicting the mean of leaves, and the parameters of trees."""
 
 from dataclasses import dataclass
 from math import inf
@@ -23,27 +23,11 @@ from gpuens_kernels.interface import Backend, Trees
 _DEEP = 16  # levels in which a tree can undo a poor order of categories
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class AveragedTrees(TreeEstimator):
-    criterion: str = "squared_error"
-    max_depth: int | None = None
-    min_samples_split: int | float = 2
-    min_samples_leaf: int | float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: str | int | float | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float = 0.0
-    monotonic_cst: Any = None
-
-    _fixed: ClassVar[dict[str, Any]]  # the parameters that other estimators of this family have
+class Averaging(TreeEstimator):
     _takes_several_outputs: ClassVar[bool] = True
     _attributes: ClassVar[dict[str, str]] = {
         "feature_importances_": "Each column's share of the impurity that a tree's splits remove, averaged over trees."
     }
-
-    def _all_parameters(self) -> dict[str, Any]:
-        return self._fixed | {name: getattr(self, name) for name in fields(self)}
 
     def _adopt(self, forest: Forest, classes: list[np.ndarray], device: str) -> None:
         self._forest = forest
@@ -64,10 +48,29 @@ class AveragedTrees(TreeEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = self._takes_several_outputs
         if tags.classifier_tags:
-            tags.classifier_tags.multi_label = True
+            tags.classifier_tags.multi_label = self._takes_several_outputs
         return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AveragedTrees(Averaging):
+    criterion: str = "squared_error"
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: str | int | float | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+
+    _fixed: ClassVar[dict[str, Any]]  # the parameters that other estimators of this family have
+
+    def _all_parameters(self) -> dict[str, Any]:
+        return self._fixed | {name: getattr(self, name) for name in fields(self)}
 
 
 def shape_of(params: dict[str, Any], many: bool) -> TreeShape:
@@ -89,7 +92,7 @@ def make_trainer(owner: TreeEstimator, params: dict[str, Any], X: Any, targets: 
     return Trainer(backend, to_host(X) if backend.name == "cpu" else X, targets, recipe, n_threads)
 
 
-class AveragedClassifier(Classifier, AveragedTrees):
+class AveragedClassifier(Classifier, Averaging):
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of a row's leaf, averaged over trees: an array, or a list for several outputs.
 
@@ -110,7 +113,7 @@ class AveragedClassifier(Classifier, AveragedTrees):
         return self._walk(X, lambda *inputs: likeliest(self._classes, self._mean(*inputs)))
 
 
-class AveragedRegressor(Regressor, AveragedTrees):
+class AveragedRegressor(Regressor, Averaging):
     def predict(self, X: Any) -> Any:
         """Return the value of a row's leaf, averaged over trees. Device input gets device output."""
         return self._walk(X, lambda *inputs: joined(self._mean(*inputs)))

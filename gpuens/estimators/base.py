@@ -69,8 +69,11 @@ class TreeEstimator(BaseEstimator):
     def _marked(self) -> Any:
         return self.categorical_features
 
+    def _class_weight(self) -> Any:
+        return getattr(self, "class_weight", None)
+
     def _targets(self, table: RawTable, y: Any, sample_weight: Any) -> Targets:
-        classify, class_weight = isinstance(self, ClassifierMixin), getattr(self, "class_weight", None)
+        classify, class_weight = isinstance(self, ClassifierMixin), self._class_weight()
         targets = check_targets(y, sample_weight, table.shape[0], classify=classify, class_weight=class_weight)
         if (n_outputs := targets.values.shape[1]) > 1 and not self._takes_several_outputs:
             raise ValueError(f"y should be a 1d array for {type(self).__name__}, but it has {n_outputs} columns.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuens.estimators.defaults import AUTO, CHOSEN, SCALAR, VECTOR, is_auto
+from gpuens.estimators.members import member_parameter
 from gpuens.estimators.parameters import PARAMETERS, Parameter, is_directions, is_int, one_of, size_parameter
 from gpuens.training.metrics import NAMES, is_metric
 from gpuens_kernels import boosting
@@ -181,11 +182,7 @@ _SECOND_ORDER = _SHARED | {
 SECOND_ORDER = _SECOND_ORDER | {name: _or_auto(_SECOND_ORDER[name]) for name in CHOSEN}
 
 ADABOOST = PARAMETERS | {
-    "estimator": Parameter(
-        "None or an estimator",
-        lambda value: value is None or (hasattr(value, "fit") and hasattr(value, "predict")),
-        "The member. None is a tree of depth 1, or 3 for regression. Any but a decision tree is fitted on the CPU.",
-    ),
+    "estimator": member_parameter("a tree of depth 1, or 3 for regression"),
     "n_estimators": _count(1, "The most members."),
     "learning_rate": _positive("The factor on each member's say."),
     "algorithm": one_of("SAMME", "SAMME.R", meaning="Whether members vote with their labels or their probabilities."),

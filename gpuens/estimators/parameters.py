@@ -60,7 +60,7 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, Integral)
 
 
-def _is_fraction(value: Any) -> bool:
+def is_fraction(value: Any) -> bool:
     return _is_float(value) and 0 < value <= 1
 
 
@@ -82,12 +82,12 @@ PARAMETERS = {
     ),
     "min_samples_split": Parameter(
         "an int of at least 2 or a float in (0, 1]",
-        lambda value: is_int(value, 2) or _is_fraction(value),
+        lambda value: is_int(value, 2) or is_fraction(value),
         "The distinct rows that a node needs before it is split. A float is a share of all rows, rounded up.",
     ),
     "min_samples_leaf": Parameter(
         "an int of at least 1 or a float in (0, 1)",
-        lambda value: is_int(value, 1) or (_is_fraction(value) and value < 1),
+        lambda value: is_int(value, 1) or (is_fraction(value) and value < 1),
         "The distinct rows that each leaf must have. A float is a share of all rows, rounded up.",
     ),
     "min_weight_fraction_leaf": Parameter(
@@ -100,7 +100,7 @@ PARAMETERS = {
         lambda value: (
             value in ("sqrt", "log2")
             if isinstance(value, str)
-            else (value is None or is_int(value, 1) or _is_fraction(value))
+            else (value is None or is_int(value, 1) or is_fraction(value))
         ),
         "The columns that each node draws and tries. A float is a share of them, rounded down; None is all.",
     ),

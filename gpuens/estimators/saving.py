@@ -12,9 +12,11 @@ import gpuens
 from gpuens.data.columns import Kind
 from gpuens.data.notices import warn
 from gpuens.data.schema import MAX_VIEWS, Schema
+from gpuens.estimators.base import TreeEstimator
 from gpuens.estimators.boosting import Boosting
 from gpuens.estimators.defaults import CHOSEN, SCALAR
 from gpuens.estimators.parameters import fields
+from gpuens.estimators.saving_members import pack_combined, unpack_combined
 from gpuens.estimators.values import from_json, to_json
 from gpuens.model.boosted import pack_boosted, unpack_boosted
 from gpuens.model.files import NewerFormat, read_file, write_file
@@ -31,9 +33,21 @@ def _is_estimator(name: str) -> bool:
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
-    name, schema = type(estimator).__name__, estimator._schema
+    try:
+        description, arrays = _described(estimator)
+    except TypeError as error:
+        raise ValueError(f"A saved model cannot hold {error}, which is not plain data. Use pickle or joblib.") from None
+    write_file(path, description | {"written_by": gpuens.__version__}, arrays)
+
+
+def _described(estimator: Any) -> tuple[dict[str, Any], Arrays]:
+    name = type(estimator).__name__
     if not _is_estimator(name) or type(estimator) is not getattr(gpuens, name):
-        raise ValueError(f"save takes gpuens's own classes, not the subclass {name}. Use pickle or joblib for it.")
+        kind = "subclass" if hasattr(estimator, "save") else "foreign member"
+        raise ValueError(f"save takes gpuens's own classes, not the {kind} {name}. Use pickle or joblib for it.")
+    if not isinstance(estimator, TreeEstimator):
+        return pack_combined(estimator, _described)
+    schema = estimator._schema
     params, fitted = {key: getattr(estimator, key) for key in fields(estimator)}, vars(estimator)
     for key, stand_in in estimator._without_code.items():
         if any(map(callable, params[key] if isinstance(params[key], list | tuple) else [params[key]])):
@@ -41,30 +55,27 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
             params[key] = stand_in
     if "_members" in fitted:
         raise ValueError(
-            f"A saved model cannot hold {type(estimator.estimator).__name__} members. Use pickle or joblib."
+            f"A saved model cannot hold {type(params['estimator']).__name__} members. Use pickle or joblib."
         )
     kind = "forest" if "_forest" in fitted else "boosted"
-    model, arrays = pack_forest(estimator._forest) if kind == "forest" else pack_boosted(estimator._boosted)
-    try:
-        description = {
-            "class": name,
-            "written_by": gpuens.__version__,
-            "params": {key: to_json(value) for key, value in params.items()},
-            "attributes": {key: to_json(fitted[key]) for key in estimator._saved if key in fitted},
-            "device": estimator.device_,
-            "labels": to_json(estimator._classes),
-            "names": to_json(schema.names),
-            "columns": schema.n_columns,
-            "shuffled": schema.shuffled,
-            "views": schema.n_views,
-            "blank": schema.blank,
-            "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
-            kind: model,
-        }
-    except TypeError as error:
-        raise ValueError(f"A saved model cannot hold {error}, which is not plain data. Use pickle or joblib.") from None
-    arrays |= pack_summaries(schema.summaries)
-    write_file(path, description, arrays | {key: fitted[key] for key in _ARRAYS if key in fitted})
+    model, arrays = pack_forest(fitted["_forest"]) if kind == "forest" else pack_boosted(fitted["_boosted"])
+    description = {
+        "class": name,
+        "params": {key: to_json(value) for key, value in params.items()},
+        "attributes": {key: to_json(fitted[key]) for key in estimator._saved if key in fitted},
+        "device": estimator.device_,
+        "labels": to_json(estimator._classes),
+        "names": to_json(schema.names),
+        "columns": schema.n_columns,
+        "shuffled": schema.shuffled,
+        "views": schema.n_views,
+        "blank": schema.blank,
+        "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
+        kind: model,
+    }
+    return description, arrays | pack_summaries(schema.summaries) | {
+        key: fitted[key] for key in _ARRAYS if key in fitted
+    }
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -101,6 +112,8 @@ def _migrated(description: dict[str, Any]) -> dict[str, Any]:
 def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
     if not _is_estimator(description["class"]):
         raise NewerFormat(f"holds a {description['class']}, which this gpuens lacks. A newer one may have it.")
+    if "members" in description:
+        return unpack_combined(getattr(gpuens, description["class"]), description, arrays, _restored)
     estimator = getattr(gpuens, description["class"])(**{k: from_json(v) for k, v in description["params"].items()})
     classes, attributes = from_json(description["labels"]), description["attributes"]
     expect(all(isinstance(labels, np.ndarray) for labels in classes), "labels")

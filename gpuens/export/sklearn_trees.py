@@ -16,17 +16,26 @@ from gpuens.model.nodes import Nodes, describe_tree
 _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
-def sklearn_tree(forest: Forest, schema: Schema, index: int) -> Tree:
-    """Return one tree, or raise ValueError if scikit-learn would route rows through it differently."""
-    return _tree(describe_tree(forest, index), schema, index, forest.stage_of(index).singles, forest.n_classes)
+def sklearn_tree(forest: Forest, schema: Schema, index: int, columns: np.ndarray | None = None) -> Tree:
+    """Return one tree, which takes these columns of X or all. Raise ValueError if it would route rows differently."""
+    return _tree(describe_tree(forest, index), schema, index, forest.stage_of(index).singles, forest.n_classes, columns)
 
 
-def _tree(nodes: Nodes, schema: Schema, index: int, singles: bool, n_classes: tuple[int, ...]) -> Tree:
-    is_leaf = nodes.tags < 0
+def _tree(
+    nodes: Nodes,
+    schema: Schema,
+    index: int,
+    singles: bool,
+    n_classes: tuple[int, ...],
+    columns: np.ndarray | None = None,
+) -> Tree:
+    is_leaf, columns = nodes.tags < 0, np.arange(schema.n_columns) if columns is None else columns
+    places = np.zeros(schema.width, int)
+    places[columns] = np.arange(len(columns))
     fields = {
         "left_child": np.where(is_leaf, TREE_LEAF, np.arange(1, len(is_leaf) + 1)),
         "right_child": nodes.rights,
-        "feature": np.where(is_leaf, TREE_UNDEFINED, nodes.tags >> 1),
+        "feature": np.where(is_leaf, TREE_UNDEFINED, places[nodes.tags.clip(0) >> 1]),
         "threshold": np.where(is_leaf, TREE_UNDEFINED, _thresholds(nodes, schema, index, singles)),
         "impurity": nodes.impurities,
         "n_node_samples": nodes.n_rows,
@@ -40,8 +49,8 @@ def _tree(nodes: Nodes, schema: Schema, index: int, singles: bool, n_classes: tu
     values = np.zeros((len(records), len(widths), widths.max()))
     for output, (begin, end) in enumerate(pairwise([0, *accumulate(widths)])):
         values[:, output, : end - begin] = nodes.values[:, begin:end]
-    n_categories = [np.full(schema.n_columns, -1, np.intp)] if _HAS_CATEGORIES else []
-    tree = Tree(schema.n_columns, widths, len(widths), *n_categories)
+    n_categories = [np.full(len(columns), -1, np.intp)] if _HAS_CATEGORIES else []
+    tree = Tree(len(columns), widths, len(widths), *n_categories)
     tree.__setstate__({"max_depth": nodes.depths.max(), "node_count": len(records), "nodes": records, "values": values})
     return tree
 
@@ -109,10 +118,11 @@ def _fitted(template: Any, tree: Tree, max_features: int, classes: list[np.ndarr
 
 
 def forest_trees(
-    forest: Forest, schema: Schema, template: Any, max_features: int, classes: list[np.ndarray]
+    forest: Forest, schema: Schema, template: Any, max_features: int, classes: list[np.ndarray], subspaces: Any = None
 ) -> SklearnTrees:
     def build(index: int) -> Any:
-        return _fitted(template, sklearn_tree(forest, schema, index), max_features, classes)
+        columns = None if subspaces is None else subspaces[index]
+        return _fitted(template, sklearn_tree(forest, schema, index, columns), max_features, classes)
 
     return SklearnTrees(build, np.arange(len(forest.trees)))
 

@@ -50,9 +50,9 @@ def pack_forest(forest: Forest) -> tuple[dict[str, Any], Arrays]:
     counts = _class_counts(flat) if forest.n_classes[0] else None
     arrays |= {"amounts": flat.amounts} if counts is None else {"counts": counts}
     stages = []
-    for index, ((seed, trees, n_draws, n_rows, rows), impurity, units, singles) in enumerate(forest.stages):
+    for index, ((seed, trees, n_draws, n_rows, rows, pastes), impurity, units, singles) in enumerate(forest.stages):
         stage = {"trees": len(trees), "seed": seed, "draws": n_draws, "rows": n_rows, "impurity": impurity.value}
-        stages.append(stage | {"units": units._asdict(), "singles": singles})
+        stages.append(stage | {"units": units._asdict(), "singles": singles} | ({"pastes": True} if pastes else {}))
         if index and rows is not None and rows is forest.stages[index - 1].bootstraps.rows:
             stages[-1]["same_rows"] = True
         elif rows is not None:
@@ -120,6 +120,7 @@ def _unpack_stage(stage: dict[str, Any], first: int, rows: np.ndarray | None) ->
     seed, n_draws, n_rows = stage["seed"], stage["draws"], stage["rows"]
     expect(is_count(seed, 0, 2**63 - 1) and is_count(n_draws, 0, MAX_ROWS) and is_count(n_rows, 1, MAX_ROWS), "draws")
     expect(rows is None or len(rows) == n_rows, "rows")
-    bootstraps = Bootstraps(seed, range(first, first + stage["trees"]), n_draws, n_rows, rows)
+    bootstraps = Bootstraps(seed, range(first, first + stage["trees"]), n_draws, n_rows, rows, "pastes" in stage)
+    expect(not bootstraps.pastes or n_draws <= n_rows, "draws")
     units = Units(**{name: float(value) for name, value in stage["units"].items()})
     return Stage(bootstraps, Impurity(stage["impurity"]), units, bool(stage["singles"]))

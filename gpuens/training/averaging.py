@@ -79,7 +79,7 @@ class Trainer:
 
     def _bootstraps(self, trees: range) -> Bootstraps:
         n_draws, n_rows = self.recipe.growth.n_draws, len(self.targets.values)
-        return Bootstraps(self.recipe.seed, trees, n_draws, n_rows, self.targets.rows)
+        return Bootstraps(self.recipe.seed, trees, n_draws, n_rows, self.targets.rows, self.recipe.growth.pastes)
 
     def _grow(self, trees: range, pruning: Pruning, progress: Progress) -> Grown:
         recipe = self.recipe

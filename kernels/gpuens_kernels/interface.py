@@ -114,6 +114,8 @@ class Growth(NamedTuple):
     #: 0, and a feature's columns are all constant or all not. If this is empty, each column is a feature.
     views: np.ndarray = np.empty(0, np.int32)
     pruning: Pruning = Pruning()
+    pastes: bool = False  # rows are drawn without replacement
+    subspaces: np.ndarray = np.empty(0, np.int32)  # [all trees, any]  the features of each, with repeats; or empty
 
 
 class Grown(NamedTuple):
@@ -131,6 +133,7 @@ class Bootstraps(NamedTuple):
     n_draws: int  # 0 if every tree took every row once
     n_rows: int  # that were drawn from
     rows: np.ndarray | None  # their positions in X; None if they are all of it
+    pastes: bool = False
 
 
 class Trees(tuple[np.ndarray, ...]):

@@ -111,6 +111,10 @@ def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, 
     varying = table.varying[None]
     if growth.views.size:
         varying = growth.views[:, table.varying[table.varying < growth.views.shape[1]]]
+    if growth.subspaces.size:
+        varying = np.take_along_axis(
+            growth.views[np.arange(len(growth.subspaces)) % len(growth.views)], growth.subspaces, 1
+        )
     n_views, n_varying = varying.shape
     steps = np.arange(1, n_varying + 1, dtype=np.int32)
     steps = steps[np.gcd(steps, n_varying) == 1]
@@ -129,6 +133,7 @@ def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, 
         seed=seed,
         first_tree=trees.start,
         n_draws=growth.n_draws,
+        pastes=growth.pastes,
         max_repeats=max_repeats(growth.n_draws, table.codes.n_rows),
         balances=growth.class_factors.size > 0,
         class_factors=arrays.asarray(growth.class_factors.ravel()),

@@ -18,13 +18,13 @@ def drawn_rows(bootstraps: Bootstraps, tree: int) -> np.ndarray:
     """Return the rows of X that a tree drew, in the order drawn."""
     draws = np.arange(bootstraps.n_draws or bootstraps.n_rows)
     if bootstraps.n_draws:
-        compiled(_draw)(bootstraps.seed, tree, bootstraps.n_rows, draws)
+        compiled(_draw)(bootstraps.seed, tree, bootstraps.n_rows, bootstraps.pastes, draws)
     return draws if bootstraps.rows is None else bootstraps.rows[draws]
 
 
-def _draw(seed: int, tree: int, n_rows: int, draws: np.ndarray) -> None:
+def _draw(seed: int, tree: int, n_rows: int, pastes: bool, draws: np.ndarray) -> None:
     for draw in range(draws.size):
-        draws[draw] = drawn_row(seed, tree, draw, n_rows)
+        draws[draw] = drawn_row(seed, tree, draw, n_rows, pastes)
 
 
 def class_totals(
@@ -58,7 +58,7 @@ def start_tree(job: Job, work: Workspace, order: U32s, pairs: Ints, tree: int) -
     for row in range(n_rows):
         counts[row] = job.n_draws == 0
     for draw in range(job.n_draws):
-        counts[drawn_row(job.seed, tree, draw, n_rows)] += 1
+        counts[drawn_row(job.seed, tree, draw, n_rows, job.pastes)] += 1
 
     size = weight = 0
     for i in range(n_rows):

@@ -64,23 +64,31 @@ def start_batch(gpu: Gpu, job: Job, population: Population, trees: range) -> Bat
 
 def mark_drawn(gpu: Gpu, bootstraps: Bootstraps, n_rows: int) -> Any:
     """Return [trees, n_rows] bytes that tell which rows of X each tree drew."""
-    seed, trees, n_draws, n_kept, rows = bootstraps
+    seed, trees, n_draws, n_kept, rows, pastes = bootstraps
     drawn = gpu.arrays.zeros((len(trees), n_rows), np.uint8)
     kept = gpu.upload(np.arange(n_rows) if rows is None else rows, np.uint32)
     blocks = gpu.blocks_for(len(trees) * n_draws, redraw_rows.threads)
-    gpu.launch(redraw_rows, blocks, seed, trees.start, len(trees), n_draws, n_kept, kept, n_rows, drawn)
+    gpu.launch(redraw_rows, blocks, seed, trees.start, len(trees), n_draws, pastes, n_kept, kept, n_rows, drawn)
     return drawn
 
 
 @kernel(threads=256)
 def redraw_rows(
-    seed: int, first_tree: int, n_trees: int, n_draws: int, n_kept: int, kept: U32s, n_rows: int, drawn: U8s
+    seed: int,
+    first_tree: int,
+    n_trees: int,
+    n_draws: int,
+    pastes: bool,
+    n_kept: int,
+    kept: U32s,
+    n_rows: int,
+    drawn: U8s,
 ) -> None:
     """Threads stride over all trees' draws. Several may write the same 1 to a byte."""
     item = grid_thread()
     while item < n_trees * n_draws:
         tree = item // n_draws
-        drawn[tree * n_rows + kept[drawn_row(seed, first_tree + tree, item - tree * n_draws, n_kept)]] = 1
+        drawn[tree * n_rows + kept[drawn_row(seed, first_tree + tree, item - tree * n_draws, n_kept, pastes)]] = 1
         item += grid_threads()
 
 
@@ -97,7 +105,7 @@ def draw_rows(job: Job, population: Population, first_tree: int, n_trees: int, c
     while item < n_trees * n_draws:
         tree = item // n_draws
         draw = item - tree * n_draws
-        row = drawn_row(job.seed, first_tree + tree, draw, n_rows) if job.n_draws else draw
+        row = drawn_row(job.seed, first_tree + tree, draw, n_rows, job.pastes) if job.n_draws else draw
         cell = tree * n_rows + population.places[row]
         if population.pairs[2 * row] and atomic_add(counts, cell, 1) == 0:
             drawn[cell] = 1

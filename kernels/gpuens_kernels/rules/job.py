@@ -38,6 +38,7 @@ class Job(NamedTuple):
     seed: int
     first_tree: int
     n_draws: Int32
+    pastes: bool
     max_repeats: int
     balances: bool
     class_factors: F64s  # [trees, n_classes] if it balances

@@ -64,8 +64,10 @@ def cut_bits(key: int, position: int) -> int:
 
 
 @inline
-def drawn_row(seed: int, tree: int, draw: int, n_rows: int) -> int:
-    """Return the row picked by one draw of a tree's bootstrap."""
+def drawn_row(seed: int, tree: int, draw: int, n_rows: int, pastes: bool) -> int:
+    """Return the row picked by one draw of a tree's bootstrap or, if it `pastes`, of a sample with no repeats."""
+    if pastes:
+        return shuffled(~seed, tree, draw, n_rows)
     return below(derive(derive(derive(seed, tree), _SAMPLE), draw), n_rows)
 
 
