@@ -37,6 +37,7 @@ MODELS = {
     "classic": (classifier(GB, n_estimators=3, loss="exponential", subsample=0.5), RANKS > 50),
     "samme": (classifier(ADA, estimator=DecisionTreeClassifier(max_depth=2)), RANKS // 50),
     "r2": (regressor(ADA), Y),
+    "patches": (regressor("Bagging", bootstrap=False, max_samples=0.5, max_features=3), Y),
     "tree": (gpuens.DecisionTreeClassifier(), RANKS // 30),
 }
 
@@ -77,7 +78,7 @@ def test_a_file_of_each_format_still_gives_its_predictions(saved):
     model, expected = gpuens.load(saved), json.loads(saved.with_suffix(".json").read_text(encoding="utf-8"))
     frame = pd.DataFrame(expected["X"]).astype({"day": "M8[s]", "wait": "m8[s]"})
     assert model.predict(frame).tolist() == expected["predictions"]
-    assert model.feature_importances_.tolist() == expected["importances"]
+    assert list(getattr(model, "feature_importances_", [])) == expected["importances"]
     assert getattr(model, "oob_score_", None) == expected["oob_score"]
 
 

@@ -72,11 +72,11 @@ class OtherLearner:
         seeded = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
         self._member = member.set_params(**{name: self._random.randint(2**31 - 1) for name in seeded})
         if classes:
-            return member_outputs(
-                member.fit(self._X, classes[0][y], sample_weight=weights.copy()), self._X, classes, self._real
-            )
-        rows = np.repeat(np.arange(len(y)), weights.astype(int))
-        return member_outputs(member.fit(_safe_indexing(self._X, rows), y[rows]), self._X, classes, False)
+            member.fit(self._X, classes[0][y], sample_weight=weights.copy())
+        else:
+            rows = np.repeat(np.arange(len(y)), weights.astype(int))
+            member.fit(_safe_indexing(self._X, rows), y[rows])
+        return member_outputs(member, self._X, classes, self._real)
 
     def keep(self) -> None:
         self.members.append(self._member)
@@ -88,7 +88,7 @@ def member_outputs(member: Any, X: Any, classes: list[np.ndarray], real: bool) -
         return np.searchsorted(classes[0], member.predict(X)) if classes else np.asarray(member.predict(X), float)
     own = member.predict_proba(X)
     shares = np.zeros((len(own), len(classes[0])))
-    shares[:, np.searchsorted(classes[0], member.classes_)] = own
+    shares[:, np.searchsorted(classes[0], getattr(member, "classes_", classes[0]))] = own
     return shares
 
 
