@@ -1,6 +1,7 @@
 """Time bagged trees beside scikit-learn's, on all cores, and out-of-bag stacking beside five folds."""
 
 from functools import partial
+from itertools import product
 
 import sklearn.ensemble
 
@@ -12,12 +13,13 @@ _SCHEMES = {"bagging": {}, "patches": {"bootstrap": False, "max_samples": 0.5, "
 
 
 def main() -> None:
-    print("| Table | Scheme | Our fit, s | Fit ratio | Predict ratio |\n|---|---|--:|--:|--:|")
-    for n_rows, n_classes in (500, 0), (500, 2), (200_000, 0), (200_000, 2):
+    print("| Table | Trees | Our fit, s | Fit ratio | Predict ratio |\n|---|---|--:|--:|--:|")
+    for (n_rows, n_trees), n_classes in product([(500, 10), (500, 100), (200_000, 10)], (0, 2)):
         (X, y), name = generated(n_rows, 20, n_classes), estimator_name("Bagging", n_classes)
-        for scheme, params in _SCHEMES.items():
+        for scheme, own in _SCHEMES.items():
+            params = own | {"n_estimators": n_trees}
             getattr(gpuens, name)(**params).fit(X[:99], y[:99]).predict(X)
-            tries, peer = 20 if n_rows < 10_000 else 1, getattr(sklearn.ensemble, name)
+            tries, peer = 10 if n_rows < 10_000 else 1, getattr(sklearn.ensemble, name)
             models = [
                 getattr(gpuens, name)(**params, device="cpu"),
                 *(peer(**params, n_jobs=n) for n in (-1, 1)[:tries]),
@@ -26,7 +28,7 @@ def main() -> None:
             predict, *predicts = (min(seconds(partial(model.predict, X)) for _ in range(tries)) for model in models)
             task = f"{n_classes} classes" if n_classes else "regression"
             ratios = f"{min(fits) / fit:.0f} | {min(predicts) / predict:.1f}"
-            print(f"| {n_rows:,} × 20, {task} | {scheme} | {fit:.3g} | {ratios} |", flush=True)
+            print(f"| {n_rows:,} × 20, {task} | {n_trees}, {scheme} | {fit:.3g} | {ratios} |", flush=True)
     members = [("forest", gpuens.RandomForestClassifier()), ("extra", gpuens.ExtraTreesClassifier(bootstrap=True))]
     gpuens.StackingClassifier(members, cv="oob").fit(X[:999], y[:999])
     folds, oob = (

@@ -36,6 +36,7 @@ DIFFERENCES = {
     "friedman_mse gives no warning": "test_friedman_mse_deprecation test_criterion_param_deprecation",
     "it expects the draws of scikit-learn's seed": "test_oob_improvement test_adaboostregressor_sample_weight",
     "rounding differs by 1e-15": "test_multinomial_error_exact_backward_compat",
+    "tied splits are taken in a random order": "test_squared_error_exact_backward_compat",
     "verbose shows a bar": "test_verbose_output test_more_verbose_output",
     "a tree shows the last fit's parameters": "test_warm_start_max_depth",
     "what scikit-learn refuses or warns of works": """test_warm_start_with_oob_score_fails test_early_stopping_n_classes

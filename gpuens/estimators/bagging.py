@@ -21,6 +21,8 @@ from gpuens.estimators.parameters import PARAMETERS, Parameter, documented, is_f
 from gpuens.estimators.resampled import Resampled
 from gpuens.model.packing import expect
 from gpuens.training.averaging import Trainer
+from gpuens_kernels.cpu.sample import drawn_rows
+from gpuens_kernels.interface import Bootstraps
 
 _PARAMETERS = PARAMETERS | {
     "estimator": member_parameter("a decision tree"),
@@ -92,8 +94,8 @@ class _Bagging(Resampled):
     def _drawn_columns(self, seed: int, tree: int, size: int) -> np.ndarray:
         if size == self._schema.n_columns and not self.bootstrap_features:
             return np.arange(size)
-        stream = np.random.RandomState([*divmod(seed, 2**32), tree])  # which NumPy has frozen
-        return np.sort(stream.choice(self._schema.n_columns, size, bool(self.bootstrap_features)))
+        draws = Bootstraps(seed ^ 1, range(0), size, self._schema.n_columns, None, pastes=not self.bootstrap_features)
+        return np.sort(drawn_rows(draws, tree))
 
     def _fit_others(self, X: Any, y: Any, sample_weight: Any) -> None:
         import sklearn.ensemble  # slow to import

@@ -16,6 +16,7 @@ from gpuens_kernels.cpu.summaries import summarise
 from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Summaries, Table, Trees
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
+_FEATURES_PER_WORK = 4
 _LOOKUPS_PER_WALK = 32
 _TEAM_CELLS_PER_WORK = 4  # threads that share a tree meet at every node
 
@@ -46,7 +47,7 @@ class CpuBackend:
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
     ) -> Grown:
-        n_threads = self._threads_for(table.codes.n_rows * len(trees))
+        n_threads = self._threads_for(table.codes.n_rows * len(trees) * -(-growth.max_features // _FEATURES_PER_WORK))
         return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
