@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
@@ -106,3 +107,12 @@ def test_other_members_give_scikit_learns_model(tmp_path):
 def test_what_cannot_be_fitted_is_refused(params, message):
     with pytest.raises(ValueError, match=message):
         forest(BAG, 0, **params).fit(X, Y)
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+def test_the_out_of_bag_score_of_other_members_leaves_out_rows_that_all_drew():
+    model = forest(BAG, 0, estimator=KNeighborsRegressor(), n_estimators=3, oob_score=True).fit(X, Y + 100)
+    scored = ~np.isnan(model.oob_prediction_)
+    assert not scored.all()
+    assert model.oob_score_ == pytest.approx(r2_score(Y[scored] + 100, model.oob_prediction_[scored]))
+    assert model.set_params(oob_score=False).fit(X, np.c_[Y, Y]).n_outputs_ == 2

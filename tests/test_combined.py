@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -54,6 +55,7 @@ def test_a_raw_frame_gives_scikit_learns_ensemble_and_comes_back_from_a_file(kin
     )
     model.save(tmp_path / "model")
     for copy in model, gpuens.load(tmp_path / "model"):
+        assert_array_equal(copy.get_feature_names_out(), expected.get_feature_names_out())
         assert_array_equal(outputs(copy, FRAME), outputs(expected, FRAME))
         assert_array_equal(copy.predict(FRAME), expected.predict(FRAME))
         assert_array_equal(copy.feature_names_in_, FRAME.columns)
@@ -97,3 +99,32 @@ def test_out_of_bag_stacking_fits_the_final_estimator_to_those_predictions(n_cla
 def test_a_member_with_no_out_of_bag_predictions_is_refused_by_name(member):
     with pytest.raises(ValueError, match=f"member 'second', a {type(member).__name__}, has none"):
         gpuens.StackingRegressor([("first", forest(RF, 0)), ("second", member)], cv="oob").fit(FRAME, Y)
+
+
+@pytest.mark.parametrize("cv", [2, "oob"])
+def test_weights_are_routed_to_the_members_that_ask(cupy, cv):
+    X, y, weights = untied_table(0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        members = [
+            (str(asks), forest(RF, 0, n_estimators=25, max_depth=2).set_fit_request(sample_weight=asks))
+            for asks in (True, False)
+        ]
+        model = gpuens.StackingRegressor(members, LinearRegression(), cv=cv).fit(
+            cupy.asarray(X), y, sample_weight=weights
+        )
+    for member, given in zip(model.estimators_, (weights, None), strict=True):
+        assert_array_equal(member.predict(X), clone(member).fit(X, y, given).predict(X))
+
+
+def test_out_of_bag_stacking_takes_any_sparse_format_and_no_weights():
+    X, y, _ = untied_table(0)
+    model = gpuens.StackingRegressor([("forest", forest(RF, 0, n_estimators=30))], cv="oob")
+    assert_array_equal(
+        model.fit(scipy.sparse.coo_matrix(X), y, sample_weight=None).predict(X), model.fit(X, y).predict(X)
+    )
+
+
+def test_a_nested_vote_gets_the_device_array(cupy):
+    X, y, _ = untied_table(0)
+    model = gpuens.VotingRegressor([("inner", ensemble("VotingRegressor"))]).fit(cupy.asarray(X), y)
+    assert model.estimators_[0].estimators_[0].device_ == "cuda:0"

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import to_host
 from gpuens.data.schema import Schema
-from gpuens.data.tables import read_table
+from gpuens.data.tables import RawTable, read_table
 from gpuens.estimators.averaged import AveragedClassifier, AveragedRegressor
 from gpuens.estimators.growth import feature_count
 from gpuens.estimators.members import check_other_member, marked_categories, member_parameter, tree_parameters
@@ -62,7 +62,7 @@ class _Bagging(Resampled):
     def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._check_parameters()
         params = tree_parameters(self, None)
-        if self.warm_start and self.__sklearn_is_fitted__() and bool(params) != bool(self._grown_as):
+        if self._continues and bool(params) != bool(self._grown_as):
             raise ValueError("warm_start cannot mix decision trees and other members.")
         self._grown_as: Any = params
         if params is None:
@@ -101,32 +101,41 @@ class _Bagging(Resampled):
         import sklearn.ensemble  # slow to import
 
         check_other_member(self)
-        if callable(self.oob_score):
-            raise ValueError("oob_score can be a function only if the members are decision trees.")
-        table, continues = read_table(X), self.warm_start and self.__sklearn_is_fitted__()
+        table, y = read_table(X), to_host(y)
+        n_outputs = np.shape(y)[1] if np.ndim(y) == 2 else 1
+        if self.oob_score and n_outputs > 1:
+            raise ValueError("oob_score with several outputs needs decision trees as members.")
         kind = sklearn.ensemble.BaggingClassifier if is_classifier(self) else sklearn.ensemble.BaggingRegressor
-        members = copy.deepcopy(self._members) if continues else kind()
-        members.set_params(**{name: getattr(self, name) for name in members.get_params(deep=False)})
-        if not continues:
+        members = copy.deepcopy(self._members) if self._continues else kind()
+        params = {name: getattr(self, name) for name in members.get_params(deep=False)}
+        members.set_params(**params | {"oob_score": bool(self.oob_score)})
+        if not self._continues:
             self._schema = Schema(table.shape[1], table.names, {}, {})
-        self._members: Any = members.fit(self._for_others(X), to_host(y), sample_weight=to_host(sample_weight))
+        self._members: Any = members.fit(self._for_others(table), y, sample_weight=to_host(sample_weight))
         self._forget("_forest", "_subspaces", "oob_score_", self._oob_attribute)
-        self._describe([members.classes_] if is_classifier(self) else [], 1, "cpu")
+        self._describe([members.classes_] if is_classifier(self) else [], n_outputs, "cpu")
         if self.oob_score:
-            self.oob_score_, means = members.oob_score_, getattr(members, self._oob_attribute)
-            n_takers = sum(np.bincount(rows, minlength=len(means)) > 0 for rows in members.estimators_samples_)
-            means[n_takers == len(members)] = np.nan
-            setattr(self, self._oob_attribute, means)
+            self._score_others(np.ravel(y))
 
-    def _for_others(self, X: Any) -> Any:
-        table = self._schema.aligned(read_table(X), type(self).__name__)
+    def _score_others(self, y: np.ndarray) -> None:
+        """Leave out the rows that every member drew, which scikit-learn scores as 0."""
+        means, samples = getattr(self._members, self._oob_attribute), self._members.estimators_samples_
+        scored = sum(np.bincount(rows, minlength=len(y)) > 0 for rows in samples) < np.array(len(samples))
+        means[~scored] = np.nan
+        setattr(self, self._oob_attribute, means)
+        predicted = self._classes[0][means[scored].argmax(axis=1)] if self._classes else means[scored]
+        metric = self.oob_score if callable(self.oob_score) else lambda truth, given: self._score_of(given, truth, None)
+        self.oob_score_ = metric(y[scored], predicted) if scored.any() else np.nan
+
+    def _for_others(self, table: RawTable) -> Any:
+        table = self._schema.aligned(table, type(self).__name__)
         return table.cells.to_numpy() if table.names else table.on_host()
 
     def _answer(self, method: str, X: Any) -> Any:
         check_is_fitted(self)
         if self._grown_as:
             return getattr(AveragedClassifier if is_classifier(self) else AveragedRegressor, method)(self, X)
-        return getattr(self._members, method)(self._for_others(X))
+        return getattr(self._members, method)(self._for_others(read_table(X)))
 
     def predict(self, X: Any) -> Any:
         """Return the members' mean prediction, or likeliest class. With trees, device input gets device output."""
@@ -164,8 +173,14 @@ class _Bagging(Resampled):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each member drew, with repeats."""
-        check_is_fitted(self)
-        return self._forest.drawn_rows() if self._grown_as else self._members.estimators_samples_
+        return self._members.estimators_samples_ if hasattr(self, "_members") else super().estimators_samples_
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the impurity that a tree's splits remove, averaged over trees."""
+        if hasattr(self, "_members"):
+            raise AttributeError("feature_importances_ needs decision trees as members.")
+        return super().feature_importances_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

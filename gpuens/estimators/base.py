@@ -36,6 +36,7 @@ class TreeEstimator(BaseEstimator):
     _saved: ClassVar[tuple[str, ...]] = ()  # the fitted attributes that a file holds, beside the trees
     _without_code: ClassVar[dict[str, Any]] = {}  # what a file holds for parameters that are functions
     _takes_several_outputs: ClassVar[bool] = False
+    _takes_device_arrays: ClassVar[bool] = True
     _attributes: ClassVar[dict[str, str]] = {
         "device_": "Where the fit ran: 'cpu' or 'cuda:N'. The model itself is on the host.",
         "is_categorical_": "Which columns are categories, or None if none is.",

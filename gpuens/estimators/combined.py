@@ -10,13 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn.ensemble
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils import Bunch, _safe_indexing, indexable
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gpuens.data.arrays import adopted, array_library, device_of, is_on_gpu, to_host
+from gpuens.estimators.base import Classifier, Regressor
 from gpuens.estimators.resampled import Resampled
 from gpuens.estimators.saving import save
 from gpuens.estimators.stand_ins import DeviceRows, OutOfBag, StandIn
@@ -48,6 +50,7 @@ class Combined:
     """It goes before one of scikit-learn's classes."""
 
     estimators: list[tuple[str, Any]]
+    _takes_device_arrays = True
     predict, predict_proba = _forwarded("predict"), _forwarded("predict_proba")
     decision_function, transform = _forwarded("decision_function"), _forwarded("transform")
 
@@ -68,11 +71,10 @@ class Combined:
         """Fit a twin that has these parameters, on some rows or all, and take over its fit."""
         twin, X = copy.copy(self), DeviceRows(adopted(X)) if is_on_gpu(X) else X
         if rows is not None:
-            X, y, fit_params = (
-                _safe_indexing(X, rows),
-                y[rows],
-                {key: np.asarray(value)[rows] for key, value in fit_params.items()},
-            )
+            X, y = _safe_indexing(indexable(X)[0], rows), y[rows]
+            fit_params = {
+                key: np.asarray(value)[rows] if np.ndim(value) else value for key, value in fit_params.items()
+            }
         vars(twin).update(changes)
         super(Combined, twin).fit(X, y, **fit_params)  # type: ignore[misc]
         vars(self).update({name: value for name, value in vars(twin).items() if name not in changes})
@@ -88,27 +90,24 @@ class Combined:
     def _fit_out_of_bag(self, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         """Fit each member once. The final estimator leaves out the rows that all trees of some member drew."""
         for name, member in self.estimators:
-            if member != "drop" and not (isinstance(member, Resampled) and member.bootstrap):
+            if not isinstance(member, str) and not (isinstance(member, Resampled) and member.bootstrap):
                 raise ValueError(
                     f"cv='oob' needs out-of-bag predictions, and member {name!r}, a {type(member).__name__}, has none. "
                     "Use gpuens's forests or bagging with bootstrap=True, or a number of folds."
                 )
         y = column_or_1d(y, warn=True)
         codes = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
-        members = _mapped(
-            self.estimators, lambda member: clone(member).set_params(oob_score=True).fit(X, codes, **fit_params)
-        )
-        means = [getattr(member, member._oob_attribute) for _, member in members if member != "drop"]
+        routes = process_routing(self, "fit", **fit_params) if get_config()["enable_metadata_routing"] else None
+        members = _mapped(self.estimators, lambda member: clone(member).set_params(oob_score=True))
+        kept = [(name, member) for name, member in members if not isinstance(member, str)]
+        for name, member in kept:
+            member.fit(X, codes, **routes[name]["fit"] if routes else fit_params)
+        means = [getattr(member, member._oob_attribute) for _, member in kept]
         rows = np.flatnonzero(~np.isnan(np.column_stack([np.zeros(len(y)), *means])).any(axis=1))
         if not len(rows) or (is_classifier(self) and len(np.unique(codes[rows])) <= codes.max()):
             raise ValueError("cv='oob' left a class, or all rows, with no out-of-bag prediction. Use more trees.")
         changes = {"estimators": _mapped(members, lambda member: OutOfBag(member, rows)), "cv": "prefit"}
         self._fit_stand_ins(changes, X, y, fit_params, rows)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy, or the R², of `predict(X)`."""
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return metric(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted ensemble to one file, for `gpuens.load`, if all its estimators are gpuens's."""
@@ -116,17 +115,17 @@ class Combined:
         save(self, path)
 
 
-class VotingClassifier(Combined, sklearn.ensemble.VotingClassifier):
+class VotingClassifier(Combined, Classifier, sklearn.ensemble.VotingClassifier):
     """A hard or soft vote, which may be weighted. The parameters are those of scikit-learn's class."""
 
 
-class VotingRegressor(Combined, sklearn.ensemble.VotingRegressor):
+class VotingRegressor(Combined, Regressor, sklearn.ensemble.VotingRegressor):
     """A mean, which may be weighted. The parameters are those of scikit-learn's class."""
 
 
-class StackingClassifier(Combined, sklearn.ensemble.StackingClassifier):
+class StackingClassifier(Combined, Classifier, sklearn.ensemble.StackingClassifier):
     """A classifier of members' predictions. The parameters are scikit-learn's, and `cv` may also be "oob"."""
 
 
-class StackingRegressor(Combined, sklearn.ensemble.StackingRegressor):
+class StackingRegressor(Combined, Regressor, sklearn.ensemble.StackingRegressor):
     """A regressor of members' predictions. The parameters are scikit-learn's, and `cv` may also be "oob"."""

@@ -38,6 +38,10 @@ class Resampled(Ensemble, Averaging):
     def _oob_attribute(self) -> str:
         return "oob_decision_function_" if is_classifier(self) else "oob_prediction_"
 
+    @property
+    def _continues(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
 
@@ -56,7 +60,7 @@ class Resampled(Ensemble, Averaging):
         """Change what the parameters of a forest have set up."""
 
     def _grow(self, params: dict[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
-        continues, n_trees = bool(self.warm_start) and self.__sklearn_is_fitted__(), int(self.n_estimators)
+        continues, n_trees = self._continues, int(self.n_estimators)
         X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=True), continues=continues)
         earlier = self._forest_to_continue(targets) if continues else None
         trainer = make_trainer(self, params, X, targets, n_trees - (len(earlier.trees) if earlier else 0))

@@ -20,7 +20,7 @@ def pack_combined(ensemble: Any, describe: Callable[[Any], Described]) -> Descri
         members.append([name, description])
         arrays |= {f"member.{index}.{key}": array for key, array in own.items()}
     params = {key: value for key, value in ensemble.get_params(deep=False).items() if "estimator" not in key}
-    attributes = {key: fitted[key] for key in ("classes_", "stack_method_") if key in fitted}
+    attributes = {key: fitted[key] for key in ("classes_", "stack_method_", "_n_feature_outs") if key in fitted}
     plain = {"params": to_json(params), "attributes": to_json(attributes), "members": members}
     return {"class": type(ensemble).__name__, **plain}, arrays
 
@@ -34,14 +34,14 @@ def unpack_combined(kind: Any, description: dict[str, Any], arrays: Arrays, rest
         prefix = f"member.{index}."
         named = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
         members[name] = own if own == "drop" else restore(own, named)
-    final = members.pop("final_estimator", None)
+    attributes = from_json(description["attributes"])
+    final = members.pop("final_estimator") if "stack_method_" in attributes else None
     ensemble = kind([(name, member if member == "drop" else clone(member)) for name, member in members.items()])
     ensemble.set_params(**from_json(description["params"]))._adopt(list(members.items()))
-    attributes = from_json(description["attributes"])
-    expect((final is not None) == ("stack_method_" in attributes) == hasattr(ensemble, "cv"), "members")
+    expect((final is not None) == hasattr(ensemble, "cv"), "members")
     if final is not None:
         ensemble.final_estimator, ensemble.final_estimator_ = clone(final), final
-        ensemble.stack_method_ = attributes["stack_method_"]
+        ensemble.stack_method_, ensemble._n_feature_outs = attributes["stack_method_"], attributes["_n_feature_outs"]
         expect(set(ensemble.stack_method_) <= {"predict", "predict_proba", "decision_function"}, "methods")
     if "classes_" in attributes:
         ensemble.classes_ = labels = attributes["classes_"]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 
 from gpuens.data.arrays import take_rows, to_host
-from gpuens.estimators.base import TreeEstimator
 
 
 class DeviceRows:
@@ -42,12 +42,15 @@ class StandIn(BaseEstimator):
     def __init__(self, member: Any) -> None:
         self.member = member
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StandIn":
-        self.member.fit(self._input(X), y, **{} if sample_weight is None else {"sample_weight": sample_weight})
+    def fit(self, X: Any, y: Any, **params: Any) -> "StandIn":
+        self.member.fit(self._input(X), y, **params)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        return get_routing_for_object(self.member)
+
     def _input(self, X: DeviceRows) -> Any:
-        return X.matrix if isinstance(self.member, TreeEstimator) else np.asarray(X)
+        return X.matrix if hasattr(self.member, "_takes_device_arrays") else np.asarray(X)
 
     def _answer(self, method: str, X: Any) -> Any:
         answer = getattr(self.member, method)(self._input(X))
@@ -68,6 +71,10 @@ class StandIn(BaseEstimator):
     def classes_(self) -> Any:
         return self.member.classes_
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.member.n_features_in_
+
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
@@ -82,7 +89,7 @@ class OutOfBag(StandIn):
         self.member, self.rows = member, rows
 
     def _answer(self, method: str, X: Any) -> Any:
-        means = getattr(self.member, self.member._oob_attribute)[self.rows]
         if method == "decision_function":
             raise ValueError("cv='oob' has no out-of-bag decision_function. Use stack_method='auto'.")
+        means = getattr(self.member, self.member._oob_attribute)[self.rows]
         return means.argmax(axis=1) if method == "predict" and means.ndim == 2 else means
