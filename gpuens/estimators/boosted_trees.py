@@ -164,7 +164,9 @@ class _BoostedTrees(Boosting):
         margins = _checked_margins(margins, (X.shape[0], n_outputs))
         if earlier is None:
             self._schema, X = with_summaries(self, X, targets, seed)
-        X, n_open = (X, X.shape[1]) if earlier is None else summarised_again(self._schema, X, targets, seed)
+            n_open = X.shape[1]
+        else:
+            X, n_open = summarised_again(self._schema, X, targets, seed)
         data = Data(X, self._reweighted(targets), margins)
         self._choose(data, objective, earlier)
         start = np.zeros(n_outputs) if margins is not None or is_custom else best_start(objective, data.targets)
