@@ -38,7 +38,7 @@ def differences(loss, step=1e-4):
         {"reg_lambda": 30},
         {"reg_alpha": 4},
         {"gamma": 3},
-        {"significance": 3, "max_depth": 4},
+        {"significance": 7, "max_depth": 4},
         {"min_child_weight": 25},
         {"max_delta_step": 0.9},
         {"max_leaves": 6},

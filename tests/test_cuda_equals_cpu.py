@@ -183,7 +183,7 @@ def test_a_model_from_a_gpu_is_all_on_the_host():
 
 def test_the_check_command_passes(cupy, capsys):
     assert check_gpu("cuda", n_rows=400) == 0
-    assert capsys.readouterr().out.count("identical") == 5
+    assert capsys.readouterr().out.count("identical") == 6
 
 
 def test_the_check_command_notices_a_difference(cupy, capsys, monkeypatch):

@@ -27,10 +27,16 @@ class Targets(NamedTuple):
     @property
     def row_weight(self) -> float:
         """Return what counts as one row, in the user's terms: the least weight, unless that is far below the mean."""
-        if self.weights is None:
-            return self.weight_unit
-        mean = (self.weights / self.weights.max()).mean() * self.weights.max()
-        return float(max(self.weights.min(), mean / 4)) * self.weight_unit
+        return self._mean_weight / self.mean_count * self.weight_unit
+
+    @property
+    def mean_count(self) -> float:
+        """Return the rows that the mean weight counts as."""
+        return 1.0 if self.weights is None else min(self._mean_weight / float(self.weights.min()), 4.0)
+
+    @property
+    def _mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float((self.weights / self.weights.max()).mean() * self.weights.max())
 
     @property
     def planes(self) -> np.ndarray:

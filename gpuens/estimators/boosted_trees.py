@@ -214,8 +214,8 @@ class _BoostedTrees(Boosting):
             raise ValueError(f"grow_policy='symmetric' needs a max_depth from 1 to {_MOST_SYMMETRIC_DEPTH}.")
         return depth
 
-    def _shape(self, n_rows: int, n_varying: int, weight_unit: float) -> Shape:
-        chosen, counts = self.params_, [n_varying]
+    def _shape(self, targets: Targets, n_varying: int, weight_unit: float) -> Shape:
+        chosen, counts, n_rows = self.params_, [n_varying], len(targets.values)
         for share in self.colsample_bytree, chosen["colsample_bylevel"], self.colsample_bynode:
             counts.append(max(int(share * counts[-1]), 1))
         groups = interaction_groups(self.interaction_constraints, self._schema)
@@ -234,7 +234,7 @@ class _BoostedTrees(Boosting):
             l2=float(chosen["reg_lambda"]) / weight_unit,
             max_step=float(self._max_step() or math.inf),
             min_gain=float(self.gamma) / weight_unit,
-            significance=float(chosen["significance"]),
+            significance=float(chosen["significance"]) / targets.mean_count,
             jitter=float(chosen["random_strength"]),
             price=0.0,
             tree_features=counts[1],

@@ -73,7 +73,7 @@ class Boosting(TreeEstimator):
         """Return the value that this fit uses for a parameter."""
         return getattr(self, name)
 
-    def _shape(self, n_rows: int, n_varying: int, weight_unit: float) -> Shape:
+    def _shape(self, targets: Targets, n_varying: int, weight_unit: float) -> Shape:
         raise NotImplementedError
 
     def _measure(self, targets: Targets) -> Measure:
@@ -146,7 +146,7 @@ class Boosting(TreeEstimator):
         scores = np.empty((n_outputs, n_rows))
         rows = held_rows(backend, X, targets.rows) if model.n_rounds else None
         scores[:] = to_host(scores_so_far(backend, model, rows, data.start(model))).T
-        shape = without_idle_limit(self._shape(n_rows, len(table.varying), unit), n_rows)
+        shape = without_idle_limit(self._shape(targets, len(table.varying), unit), n_rows)
         n_bytes = least_histogram_bytes(table, problem, shape) * on_cpu
         require_memory(
             n_bytes, "A tree's histograms", "Use a smaller max_depth, or another grow_policy or multi_strategy."

@@ -155,7 +155,8 @@ class _GradientBoosting(Ensemble, Boosting):
         """scikit-learn reports twice these losses."""
         return 2 if self._objective().loss in (boosting.SQUARED, boosting.LOGISTIC) else 1
 
-    def _shape(self, n_rows: int, n_varying: int, weight_unit: float) -> Shape:
+    def _shape(self, targets: Targets, n_varying: int, weight_unit: float) -> Shape:
+        n_rows = len(targets.values)
         min_leaf = row_count(self.min_samples_leaf, n_rows)
         return Shape(
             rate=float(self.learning_rate),

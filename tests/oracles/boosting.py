@@ -65,7 +65,7 @@ class Grower:
             return None
         steps = [self.step(rows, leaf) for rows in sides]
         gain = self.cost(leaf.rows, self.step(leaf.rows, leaf)) - sum(map(self.cost, sides, steps))
-        noise = np.pi / 2 * abs(self.g).mean() ** 2 / self.h.mean() * np.size(steps[0]) ** 0.5
+        noise = np.pi / 2 * abs(self.g).mean() ** 2 / self.h.mean() ** 2 * self.h.min() * np.size(steps[0]) ** 0.5
         least = max(self.gamma, self.significance * noise * (leaf.depth - 1), 1e-9)
         if np.any((steps[1] - steps[0]) * direction < 0) or gain <= least:
             return None
