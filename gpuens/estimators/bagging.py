@@ -72,7 +72,7 @@ class _Bagging(Resampled):
         params = params | {"bootstrap": True, "max_samples": self.max_samples, "random_state": self.random_state}
         self._grow(params, X, y, sample_weight)
 
-    def _adjust(self, trainer: Trainer, continues: bool) -> None:
+    def _adjust(self, trainer: Trainer) -> None:
         """Draw without replacement if asked, and give each tree its columns."""
         growth, n_rows, n_columns = trainer.recipe.growth, len(trainer.targets.values), self._schema.n_columns
         if not self.bootstrap:
@@ -81,7 +81,7 @@ class _Bagging(Resampled):
             growth = growth._replace(n_draws=growth.n_draws % n_rows, pastes=growth.n_draws < n_rows)
         if self.max_features > n_columns:
             raise ValueError(f"max_features must be <= n_features, {n_columns}.")
-        size, kept = feature_count(self.max_features, n_columns), self._subspaces if continues else []
+        size, kept = feature_count(self.max_features, n_columns), self._subspaces if self._continues else []
         added = [self._drawn_columns(trainer.recipe.seed, tree, size) for tree in range(len(kept), self.n_estimators)]
         self._subspaces: list[np.ndarray] = [*kept, *added]
         if added and (size < n_columns or self.bootstrap_features):

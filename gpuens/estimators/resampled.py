@@ -56,7 +56,7 @@ class Resampled(Ensemble, Averaging):
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
 
-    def _adjust(self, trainer: Trainer, continues: bool) -> None:
+    def _adjust(self, trainer: Trainer) -> None:
         """Change what the parameters of a forest have set up."""
 
     def _grow(self, params: dict[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
@@ -64,7 +64,7 @@ class Resampled(Ensemble, Averaging):
         X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=True), continues=continues)
         earlier = self._forest_to_continue(targets) if continues else None
         trainer = make_trainer(self, params, X, targets, n_trees - (len(earlier.trees) if earlier else 0))
-        self._adjust(trainer, continues)
+        self._adjust(trainer)
         forest = earlier or Forest.empty(targets.n_classes, X.shape[1])
         if n_trees > len(forest.trees):
             forest = trainer.extend(forest, n_trees, bool(self.verbose))
