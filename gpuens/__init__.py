@@ -17,6 +17,7 @@ from gpuens.estimators.gradient_boosting import GradientBoostingClassifier, Grad
 from gpuens.estimators.saving import load
 
 if TYPE_CHECKING:
+    from gpuens import explain, export, plot
     from gpuens.estimators.combined import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
     from gpuens.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -42,13 +43,18 @@ __all__ = [
     "VotingClassifier",
     "VotingRegressor",
     "cv",
+    "explain",
+    "export",
     "load",
+    "plot",
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'gpuens' has no attribute {name!r}")
+    if name.islower():
+        return import_module(f"gpuens.{name}")
     # These import parts of scikit-learn that most programs need not wait for.
     return getattr(import_module("gpuens.estimators." + ("tree" if "Tree" in name else "combined")), name)
 

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from gpuens.explain.shapley import explained
 from gpuens_kernels.cuda import compiler, runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from gpuens_kernels.cuda.signature import KERNELS
@@ -64,7 +65,9 @@ def all_variants():
                 model = forest(family, n_classes, n_estimators=1, criterion=criterion, bootstrap=False, device="cuda")
                 model.fit(X.astype(dtype), y).predict(gpu.cupy.asarray(X.astype(dtype)))
             model.apply(gpu.cupy.asarray(X.astype(dtype)))
-            forest(family, 0, n_estimators=1, device="cuda").fit(X, X[:, :2])
+            explained(model, gpu.cupy.asarray(X[:1].astype(dtype)))
+            model = forest(family, 0, n_estimators=1, quantiles=True, device="cuda").fit(X, X[:, :2])
+            model.predict_quantiles(gpu.cupy.asarray(X[:1]), 0.5)
             forest(family, 0, bootstrap=True, oob_score=True, device="cuda").fit(X[:20].astype(dtype), X[:20, 0])
         for family, n_classes, criterion in WEIGHT_LIMITED:
             model = forest(family, n_classes, criterion=criterion, min_weight_fraction_leaf=0.3, device="cuda")

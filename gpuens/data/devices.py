@@ -43,11 +43,11 @@ def fit_backend(device: str, n_jobs: int | None, X: Any, work: int) -> Backend:
     return (device == "auto" and work >= _GPU_FIT_WORK and _gpu_if_it_starts(None)) or _cpu(n_jobs)
 
 
-def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees) -> Backend:
-    """Return the back end for a prediction, which follows its input."""
+def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees, cost: float = 1) -> Backend:
+    """Return the back end for a prediction, which follows its input. A row's `cost` in a tree is counted in walks."""
     if is_on_gpu(X):
         return _gpu(X.device.id)
-    walks = X.shape[0] * len(trees)
+    walks = X.shape[0] * len(trees) * cost
     gains = device != "cpu" and walks >= _GPU_PREDICT_WORK and walks * _NODES_PER_WALK >= sum(map(len, trees))
     return (gains and _gpu_if_it_starts(_index(device, X))) or _cpu(n_jobs)
 

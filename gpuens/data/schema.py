@@ -85,8 +85,26 @@ class Schema:
     def has_text_names(self) -> bool:
         return _are_text(self.names)
 
+    @property
+    def titles(self) -> list[str]:
+        """Return the columns' names as text, or x0, x1 and so on."""
+        return list(map(str, self.names)) if self.names else [f"x{index}" for index in range(self.n_columns)]
+
+    def by_column(self, totals: np.ndarray) -> np.ndarray:
+        """Add figures of the matrix's columns up by those of X. The two columns of a combination share its figure."""
+        return np.bincount(self.origins.ravel(), np.repeat(totals / 2, 2), self.n_columns)
+
     def label(self, index: int) -> str:
         return _label(self.names, index)
+
+    def spelt(self, index: int, numbers: np.ndarray) -> np.ndarray:
+        """Undo `encode` for a column that is not of numbers: give levels as text, and times to the second."""
+        kind, is_missing = self.kinds[index], np.isnan(numbers)
+        if kind is Kind.LEVELS:
+            names = np.array([*map(str, self.levels[index]), "missing"], object)
+            return names[np.where(is_missing, -1, numbers).astype(int)]
+        seconds = np.floor(numbers).clip(-(2**62), 2**62).astype("m8[s]" if kind is Kind.DURATIONS else "M8[s]")
+        return np.fromiter(seconds, object)
 
     def encode(self, table: RawTable, owner: str) -> Any:
         """Return the table as a matrix of numbers. One that is such a matrix already is not copied."""
@@ -152,7 +170,7 @@ class Schema:
         return {index: {level: place for place, level in enumerate(levels)} for index, levels in self.levels.items()}
 
     @cached_property
-    def _ranks(self) -> dict[int, np.ndarray]:
+    def ranks(self) -> dict[int, np.ndarray]:
         """Return, by column of the matrix, what each of its source's levels becomes, and lastly NaN."""
         ranks: dict[int, np.ndarray] = {}
         for index, levels in self.levels.items():
@@ -164,14 +182,14 @@ class Schema:
     def _assembled(self, columns: list[Column]) -> np.ndarray:
         values = [column.values for column in columns]
         numbers = [array for index, array in enumerate(values) if index not in self.levels]
-        dtype = np.result_type(*{float_type(array.dtype) for array in [*numbers, *self._ranks.values()]})
+        dtype = np.result_type(*{float_type(array.dtype) for array in [*numbers, *self.ranks.values()]})
         for index, known in self._positions.items():
             values[index] = np.array([*(known.get(level, -1) for level in columns[index].levels), -1])[values[index]]
         shape = self.width, len(values[0])
         require_memory(shape[0] * shape[1] * dtype.itemsize, "X as numbers", "Use fewer rows or columns.")
         matrix = np.empty(shape, dtype)
         for place, index in enumerate(self.sources.tolist()):
-            matrix[place] = self._ranks[place].take(values[index]) if place in self._ranks else values[index]
+            matrix[place] = self.ranks[place].take(values[index]) if place in self.ranks else values[index]
         return matrix.T
 
     def _encode_on_gpu(self, X: Any) -> Any:
@@ -189,7 +207,7 @@ class Schema:
                 nearest = arrays.searchsorted(known[:-1], codes)
                 found = arrays.where(known.take(nearest) == codes, positions.take(nearest), len(self.levels[index]))
                 for place in np.unique(self.views[:, index]).tolist():
-                    matrix[:, place] = arrays.asarray(self._ranks[place]).take(found)
+                    matrix[:, place] = arrays.asarray(self.ranks[place]).take(found)
             return matrix
 
     def __getstate__(self) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from gpuens.estimators.boosting_parameters import ADABOOST
 from gpuens.estimators.growth import draw_seed, feature_count
 from gpuens.estimators.members import check_other_member, marked_categories, tree_parameters
 from gpuens.estimators.parameters import check_parameters, documented
+from gpuens.model.additive import Additive
 from gpuens.model.forest import Forest
 from gpuens.model.leaves import derived, require_result
 from gpuens.model.outputs import likeliest
@@ -197,15 +198,25 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
                 yield votes
 
     def _staged(self, X: Any, finish: Callable[[Any], Any], staged: bool = True) -> Iterator[Any]:
-        """Yield `finish` of each class's mean vote. In SAMME, the other classes share a vote's opposite."""
+        """Yield `finish` of each class's mean vote."""
         check_is_fitted(self)
-        totals, others = self._says.cumsum(), max(len(self._classes[0]) - 1, 1)
+        totals = self._says.cumsum()
         for total, votes in zip(totals if staged else totals[-1:], self._votes(X, staged), strict=True):
+            divisor, opposite = self._scaling(total)
             with device_of(votes):
-                result = finish(
-                    votes / total if self._is_real else votes / (total * others / (others + 1)) - 1 / others
-                )
+                result = finish(votes / divisor - opposite)
             yield result
+
+    def _scaling(self, total: float) -> tuple[float, float]:
+        """Return what votes of this total say are divided by, and what is then taken off: in SAMME, the other classes
+        share a vote's opposite."""
+        others = max(len(self._classes[0]) - 1, 1)
+        return (total, 0.0) if self._is_real else (total * others / (others + 1), 1 / others)
+
+    def _additive(self) -> Additive:
+        (divisor, opposite), width = self._scaling(self._says.cumsum()[-1]), len(self._classes[0])
+        start = np.full(width, -opposite)
+        return Additive(self._adding_trees, width, start, divisor, "votes", self._schema, self._classes, self._says)
 
     def _decisions(self, means: Any) -> Any:
         return means[:, 1] - means[:, 0] if means.shape[1] == 2 else means
@@ -254,6 +265,9 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
 
     def _rule(self, n_classes: int) -> Rule:
         return Rules(float(self.learning_rate), 0, self.loss).r2
+
+    def _additive(self) -> Additive:
+        return Additive(self._adding_trees, 1, np.zeros(len(self._trees)), 1.0, "median", self._schema, [], self._says)
 
     def _each_prediction(self, X: Any) -> Any:
         """Return the members' [n_rows, n_members] predictions."""

@@ -15,6 +15,7 @@ from gpuens.data.targets import Targets
 from gpuens.estimators.base import Classifier, Regressor, TreeEstimator
 from gpuens.estimators.growth import feature_count, resolve_recipe
 from gpuens.estimators.parameters import fields
+from gpuens.model.additive import Additive
 from gpuens.model.forest import Forest
 from gpuens.model.outputs import joined, likeliest
 from gpuens.training.averaging import Trainer, require_room
@@ -36,6 +37,9 @@ class Averaging(TreeEstimator):
     @property
     def _trees(self) -> Trees:
         return self._forest.trees
+
+    def _additive(self) -> Additive:
+        return self._forest.additive(self._schema, self._classes)
 
     def _mean(self, backend: Backend, X: Any) -> list[Any]:
         return self._forest.mean(backend, X)

@@ -21,6 +21,7 @@ from gpuens.data.tables import RawTable, read_table
 from gpuens.data.targets import Targets, check_targets
 from gpuens.estimators.parameters import Parameter
 from gpuens.estimators.selectors import marked_columns
+from gpuens.model.additive import Additive
 from gpuens.model.leaves import leaf_numbers
 from gpuens_kernels.interface import Backend, Trees, ValueOutOfRange
 
@@ -58,6 +59,10 @@ class TreeEstimator(BaseEstimator):
 
     @property
     def _trees(self) -> Trees:
+        raise NotImplementedError
+
+    def _additive(self) -> Additive:
+        """Return the trees as a sum, which leaves out what `init` guesses."""
         raise NotImplementedError
 
     def _check_loaded(self) -> None:

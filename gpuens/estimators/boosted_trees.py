@@ -72,7 +72,14 @@ class _BoostedTrees(Boosting):
     importance_type: str = "gain"
     random_state: int | np.random.RandomState | None = 0
 
-    _saved: ClassVar[tuple[str, ...]] = ("_link_name", "params_", "evals_result_", "best_iteration_", "best_score_")
+    _saved: ClassVar[tuple[str, ...]] = (
+        "_link_name",
+        "_earlier_rounds",
+        "params_",
+        "evals_result_",
+        "best_iteration_",
+        "best_score_",
+    )
     _takes_several_outputs: ClassVar[bool] = True
     _without_code: ClassVar[dict[str, Any]] = {"objective": None, "eval_metric": None, "callbacks": None}
     _attributes: ClassVar[dict[str, str]] = {
@@ -270,7 +277,7 @@ class _BoostedTrees(Boosting):
     def _finish(self, fit: Fit, n_added: int | None = None) -> None:
         super()._finish(fit, n_added)
         self.evals_result_ = {name: watched.history for name, watched in fit.watched.items()}
-        self.best_iteration_ = self.n_estimators_ - 1
+        self.best_iteration_, self._earlier_rounds = self.n_estimators_ - 1, fit.earlier.n_rounds
         figures = [values for history in self.evals_result_.values() for values in history.values()]
         self.best_score_ = figures[-1][self.best_iteration_ - fit.earlier.n_rounds] if figures else None
 
@@ -283,10 +290,8 @@ class _BoostedTrees(Boosting):
         check_is_fitted(self)
         columns, gains, covers, _ = self._boosted.split_figures()
         amounts = {"gain": gains, "cover": covers, "weight": None}[self.importance_type.removeprefix("total_")]
-        sides, width = self._schema.origins[columns].T, self.n_features_in_
-        totals, counts = (
-            np.mean([np.bincount(side, terms, width) for side in sides], axis=0) for terms in (amounts, None)
-        )
+        schema = self._schema
+        totals, counts = (schema.by_column(np.bincount(columns, terms, schema.width)) for terms in (amounts, None))
         if self.importance_type in ("gain", "cover"):
             totals /= np.where(counts, counts, 1)
         return totals / (totals.sum() or 1)

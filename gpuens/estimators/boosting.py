@@ -17,6 +17,7 @@ from gpuens.data.tables import read_table
 from gpuens.data.targets import Targets, check_same_outputs, check_targets, held_out, with_classes
 from gpuens.estimators.base import Classifier, Regressor, TreeEstimator
 from gpuens.estimators.growth import draw_seed
+from gpuens.model.additive import Additive
 from gpuens.model.boosted import Boosted
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
@@ -217,6 +218,11 @@ class Boosting(TreeEstimator):
     @property
     def _trees(self) -> Trees:
         return self._boosted.trees
+
+    def _additive(self) -> Additive:
+        model = self._boosted
+        n_parts = model.n_outputs // model.trees_per_round
+        return Additive(model.trees, n_parts, model.start, 1.0, self._link_name, self._schema, self._classes)
 
 
 class BoostingClassifier(Classifier, Boosting):

@@ -21,6 +21,10 @@ from gpuens.estimators.parameters import (
 )
 from gpuens.estimators.resampled import Resampled
 from gpuens.model.nodes import decision_paths
+from gpuens.model.outputs import joined
+from gpuens.training.averaging import Trainer
+from gpuens.training.quantiles import learn_neighbours
+from gpuens_kernels.interface import Backend
 
 
 @dataclass(eq=False, repr=False)
@@ -88,11 +92,40 @@ class _ForestClassifier(AveragedClassifier, _Forest):
 @dataclass(eq=False, repr=False, kw_only=True)
 class _ForestRegressor(AveragedRegressor, _Forest):
     max_features: str | int | float | None = 1.0
+    quantiles: bool = False
 
-    _parameters: ClassVar = PARAMETERS | {"criterion": REGRESSION_CRITERION}
+    _parameters: ClassVar = PARAMETERS | {
+        "criterion": REGRESSION_CRITERION,
+        "quantiles": PARAMETERS["bootstrap"]._replace(
+            meaning="Whether to keep the training targets for predict_quantiles, at 4 bytes for each row of each tree."
+        ),
+    }
     _attributes: ClassVar = {
         "oob_prediction_": "With oob_score, each training row's prediction from the trees that did not draw it.",
     }
+
+    def _learn_more(self, trainer: Trainer) -> None:
+        self._forget("_neighbours")
+        if self.quantiles:
+            self._neighbours = learn_neighbours(self._forest, trainer)
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Return [n_rows, n_quantiles] quantiles of the target, calibrated out of bag. It needs `quantiles=True`.
+
+        Several outputs add a middle axis, and a single number takes away the last. Device input gets device output.
+        """
+        check_is_fitted(self)
+        if "_neighbours" not in vars(self):
+            raise ValueError("predict_quantiles needs the training targets. Fit with quantiles=True to keep them.")
+        levels = np.asarray(to_host(quantiles))
+        if levels.dtype.kind not in "iuf" or levels.ndim > 1 or not levels.size or not (abs(levels - 0.5) <= 0.5).all():
+            raise ValueError(f"quantiles must be a number from 0 to 1, or a list of them. Got {quantiles!r} instead.")
+
+        def predict(backend: Backend, rows: Any) -> Any:
+            result = joined([own.quantiles(backend, self._trees, rows, levels.ravel()) for own in self._neighbours])
+            return result.reshape(*result.shape[:-1], *levels.shape)
+
+        return self._walk(X, predict)
 
 
 @documented

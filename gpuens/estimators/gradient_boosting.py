@@ -38,6 +38,7 @@ _LOSSES = {
     "exponential": boosting.EXPONENTIAL,
 }
 _OUT_OF_BAG = "oob_scores_", "oob_improvement_", "oob_score_"
+_LOSS_CURVES = "train_score_", "validation_score_", *_OUT_OF_BAG
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -56,10 +57,11 @@ class _GradientBoosting(Ensemble, Boosting):
     tol: float = 1e-4
     ccp_alpha: float = 0.0
 
-    _saved: ClassVar[tuple[str, ...]] = ("_link_name", "_first_guess", "max_features_", "train_score_", *_OUT_OF_BAG)
+    _saved: ClassVar[tuple[str, ...]] = ("_link_name", "_first_guess", "max_features_", *_LOSS_CURVES)
     _attributes: ClassVar[dict[str, str]] = {
         "feature_importances_": "Each column's share of the impurity that the splits remove.",
         "train_score_": "The loss on each round's sample, after that round.",
+        "validation_score_": "With n_iter_no_change, the loss on the held-out rows after each round of the last fit.",
         "oob_scores_": "With subsample, the loss on the rows that each round left out.",
         "oob_improvement_": "Its fall from the round before.",
         "oob_score_": "The last of oob_scores_.",
@@ -108,7 +110,7 @@ class _GradientBoosting(Ensemble, Boosting):
         data, validation = self._read(X, y, sample_weight, earlier, seed, holds_out)
         objective = self._objective()
         if earlier is None:
-            self._forget("train_score_", *_OUT_OF_BAG)
+            self._forget(*_LOSS_CURVES)
             self._first_guess = self._fitted_init(X, data.targets) if hasattr(self.init, "fit") else self.init
             start = best_start(objective, data.targets) * (self.init is None)
         model = self._empty_model(data.X, start, seed) if earlier is None else earlier._boosted
@@ -199,6 +201,10 @@ class _GradientBoosting(Ensemble, Boosting):
         super()._finish(fit, n_added)
         inside, outside, deltas = np.reshape([round_.losses for round_ in fit.added], (-1, 3)).T
         self.train_score_ = np.append(vars(self).get("train_score_", []), self._factor * inside)
+        if fit.added:
+            self._forget("validation_score_")
+            if "validation" in fit.watched:
+                self.validation_score_ = np.array(fit.watched["validation"].history["loss"])
         if self._first_scores is not None and fit.added:
             parameter = deltas[0] if self.loss == "huber" else fit.problem.parameter
             self._add_out_of_bag(fit, self._first_scores, self._factor * outside, parameter)

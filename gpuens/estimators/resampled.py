@@ -59,6 +59,9 @@ class Resampled(Ensemble, Averaging):
     def _adjust(self, trainer: Trainer) -> None:
         """Change what the parameters of a forest have set up."""
 
+    def _learn_more(self, trainer: Trainer) -> None:
+        """Learn what else the grown trees are to predict."""
+
     def _grow(self, params: dict[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
         continues, n_trees = self._continues, int(self.n_estimators)
         X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=True), continues=continues)
@@ -69,6 +72,7 @@ class Resampled(Ensemble, Averaging):
         if n_trees > len(forest.trees):
             forest = trainer.extend(forest, n_trees, bool(self.verbose))
         self._adopt(forest, targets.classes, trainer.backend.name)
+        self._learn_more(trainer)
         self._forget("oob_score_", self._oob_attribute)
         if self.oob_score:
             metric, backend, X = self.oob_score if callable(self.oob_score) else None, trainer.backend, trainer.X

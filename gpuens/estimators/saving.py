@@ -20,6 +20,7 @@ from gpuens.estimators.saving_members import pack_combined, unpack_combined
 from gpuens.estimators.values import from_json, to_json
 from gpuens.model.boosted import pack_boosted, unpack_boosted
 from gpuens.model.files import NewerFormat, read_file, write_file
+from gpuens.model.neighbours import pack_neighbours, unpack_neighbours
 from gpuens.model.packing import Arrays, expect, is_count, pack_forest, unpack_forest
 from gpuens.model.summaries import pack_summaries, unpack_summaries
 
@@ -73,9 +74,8 @@ def _described(estimator: Any) -> tuple[dict[str, Any], Arrays]:
         "kinds": [[index, kind.name, schema.levels.get(index)] for index, kind in schema.kinds.items()],
         kind: model,
     }
-    return description, arrays | pack_summaries(schema.summaries) | {
-        key: fitted[key] for key in _ARRAYS if key in fitted
-    }
+    arrays |= pack_summaries(schema.summaries) | pack_neighbours(fitted.get("_neighbours", ()))
+    return description, arrays | {key: fitted[key] for key in _ARRAYS if key in fitted}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -130,6 +130,8 @@ def _restored(description: dict[str, Any], arrays: Arrays) -> Any:
     estimator._schema = _schema(description, arrays, width)
     estimator._adopt(model, classes, str(description["device"]))
     vars(estimator).update({key: from_json(attributes[key]) for key in estimator._saved if key in attributes})
+    if "neighbours.0.members" in arrays:
+        estimator._neighbours = unpack_neighbours(arrays, model.trees, estimator.n_outputs_)
     estimator._check_loaded()
     vars(estimator).update({key: arrays[key].copy() for key in _ARRAYS if key in arrays})
     return estimator

@@ -25,7 +25,7 @@ from gpuens.estimators.parameters import (
     class_weight_parameter,
     documented,
 )
-from gpuens.export.sklearn_trees import sklearn_tree
+from gpuens.export.sklearn_trees import partial_dependence, sklearn_tree
 from gpuens.model.forest import Forest
 from gpuens.model.nodes import decision_paths, describe_tree
 from gpuens.training.averaging import Trainer
@@ -133,3 +133,6 @@ class DecisionTreeRegressor(AveragedRegressor, _Tree, sklearn.tree.DecisionTreeR
     def predict(self, X: Any, check_input: bool = True) -> Any:
         """Return the value of each row's leaf. Device input gets device output."""
         return super().predict(X)
+
+    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
+        return partial_dependence(self._forest, self._schema, grid, target_features)

@@ -1,6 +1,7 @@
 """Trees as scikit-learn's own. This is the only module that uses its private `Tree` class."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,6 +10,7 @@ import sklearn.tree
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from gpuens.data.schema import Schema
+from gpuens.data.tables import read_table
 from gpuens.model.boosted import Boosted
 from gpuens.model.forest import Forest
 from gpuens.model.nodes import Nodes, describe_tree
@@ -19,6 +21,19 @@ _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 def sklearn_tree(forest: Forest, schema: Schema, index: int, columns: np.ndarray | None = None) -> Tree:
     """Return one tree, which takes these columns of X or all. Raise ValueError if it would route rows differently."""
     return _tree(describe_tree(forest, index), schema, index, forest.stage_of(index).singles, forest.n_classes, columns)
+
+
+def partial_dependence(forest: Forest, schema: Schema, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Do scikit-learn's "recursion" on a single tree, for raw values of some columns, which may be categories."""
+    cells = np.full((len(grid), schema.n_columns), None)
+    cells[:, columns] = grid
+    numbers = replace(schema, names=None).encode(read_table(cells), "the tree")[:, columns]
+    tree, means = (
+        _tree(describe_tree(forest, 0), Schema(schema.n_columns, None, {}, {}), 0, True, (0,)),
+        np.zeros(len(grid)),
+    )
+    tree.compute_partial_dependence(np.ascontiguousarray(numbers, np.float32), np.array(columns, np.intp), means)
+    return means
 
 
 def _tree(
@@ -105,7 +120,7 @@ class SklearnTrees(Sequence[Any]):
         return f"<{' x '.join(map(str, self.shape))} scikit-learn trees, built on demand>"
 
 
-def _fitted(template: Any, tree: Tree, max_features: int, classes: list[np.ndarray]) -> Any:
+def fitted_tree(template: Any, tree: Tree, max_features: int, classes: list[np.ndarray]) -> Any:
     estimator = sklearn.clone(template)
     estimator.tree_, estimator.max_features_ = tree, max_features
     estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
@@ -122,14 +137,14 @@ def forest_trees(
 ) -> SklearnTrees:
     def build(index: int) -> Any:
         columns = None if subspaces is None else subspaces[index]
-        return _fitted(template, sklearn_tree(forest, schema, index, columns), max_features, classes)
+        return fitted_tree(template, sklearn_tree(forest, schema, index, columns), max_features, classes)
 
     return SklearnTrees(build, np.arange(len(forest.trees)))
 
 
 def boosted_trees(model: Boosted, schema: Schema, template: Any, max_features: int) -> SklearnTrees:
     def build(index: int) -> Any:
-        return _fitted(
+        return fitted_tree(
             template, _tree(model.describe_tree(index), schema, index, model.singles, (0,)), max_features, []
         )
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuens.model.additive import leaf_lists
 from gpuens.model.leaves import require_result
 from gpuens.model.nodes import Nodes, outline
 from gpuens.model.packing import Arrays, expect, is_count, pack_lists, stored, unpack_trees
-from gpuens_kernels.cpu.flat import Flat, flatten
+from gpuens_kernels.cpu.flat import Flat
 from gpuens_kernels.cpu.links import add_up
 from gpuens_kernels.cpu.tabulate import tabulate
 from gpuens_kernels.interface import MAX_CLASSES, MAX_COLUMNS, Backend, Lookups, Trees
@@ -57,8 +58,7 @@ class Boosted:
         return tabulate(self.trees, self.n_outputs, self.n_outputs // self.trees_per_round)
 
     def flat(self, some: slice = slice(None)) -> Flat:
-        trees = Trees(self.trees[some])
-        return flatten(trees, np.zeros(len(trees), int))
+        return leaf_lists(Trees(self.trees[some]))
 
     @cached_property
     def first_nodes(self) -> np.ndarray:

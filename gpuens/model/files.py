@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-FORMAT = 2
+FORMAT = 3
 
 
 class NewerFormat(ValueError):

@@ -8,8 +8,11 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from gpuens.data.arrays import array_library
+from gpuens.data.schema import Schema
+from gpuens.model.additive import Additive
 from gpuens.model.leaves import require_result
 from gpuens_kernels.cpu.flat import Flat, flatten
 from gpuens_kernels.cpu.sample import drawn_rows
@@ -87,6 +90,10 @@ class Forest:
     def flat(self, some: slice = slice(None)) -> Flat:
         return flatten(Trees(self.trees[some]), self.annotations[some])
 
+    def additive(self, schema: Schema, classes: list[np.ndarray]) -> Additive:
+        width, link = leaf_width(self.n_classes), "shares" if classes else "none"
+        return Additive(self.trees, width, np.zeros(width), len(self.trees), link, schema, classes)
+
     def importances(self) -> np.ndarray:
         return self.shares / max(self.shares.sum(), 1)
 
@@ -100,10 +107,14 @@ class Forest:
         require_result(X, 2 * width)
         return self.by_output(backend.predict(self.trees, width, X) / len(self.trees))
 
-    def out_of_bag_mean(self, backend: Backend, X: Any) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return `mean` of the training X over the trees that did not draw each row, and where there are any."""
+    def out_of_bag_sums(self, backend: Backend, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
+        """Return `Backend.out_of_bag` of the training X, for some of the trees."""
         require_result(X, 3 * leaf_width(self.n_classes))
-        sums = backend.out_of_bag(self.trees, leaf_width(self.n_classes), X, self.bootstraps)
+        X = X.tocsr() if scipy.sparse.issparse(X) else X
+        return backend.out_of_bag(self.trees, leaf_width(self.n_classes), X, bootstraps)
+
+    def means_of(self, sums: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return `mean` over the trees that did not draw each row, and where there are any."""
         counts = sums[:, -1:]
         return self.by_output(sums[:, :-1] / np.where(counts > 0, counts, np.nan)), counts[:, 0] > 0
 

@@ -1,5 +1,6 @@
 """Every node of a tree with its figures, in pre-order. Those of a split are worked out from the leaves below it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import scipy.sparse
 from scipy.special import xlogy
 
 from gpuens.data.memory import require_memory
+from gpuens.model.additive import Additive, leaf_lists
 from gpuens.model.forest import Forest, leaf_width
 from gpuens_kernels.cpu.flat import Flat
 from gpuens_kernels.cpu.links import add_up, link, list_paths
-from gpuens_kernels.interface import Impurity
+from gpuens_kernels.interface import Impurity, Trees
 
 
 class Nodes(NamedTuple):
@@ -34,6 +36,13 @@ def outline(flat: Flat) -> Nodes:
     counts[is_leaf] = np.column_stack([~flat.tags[is_leaf], flat.weights.view(np.float32)])
     n_rows, weights = add_up(rights, counts).T
     return Nodes(rights, depths, flat.tags, thresholds, n_rows.astype(int), weights, np.empty(0), np.empty(0))
+
+
+def each_tree(additive: Additive) -> Iterator[tuple[Nodes, np.ndarray]]:
+    """Yield each tree's outline, and the [n_leaves, n_parts] amounts of its leaves."""
+    for tree in additive.trees:
+        flat = leaf_lists(Trees([tree]))
+        yield outline(flat), additive.leaves(flat)
 
 
 def describe_tree(forest: Forest, tree: int) -> Nodes:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuens.model.forest import Forest
+from gpuens.model.additive import dense_leaves, leaf_lists
+from gpuens.model.forest import Forest, leaf_width
 from gpuens_kernels.cpu.elementary import logs
 from gpuens_kernels.cpu.flat import Flat, unflatten
 from gpuens_kernels.interface import Trees
@@ -33,9 +34,7 @@ def _owners(flat: Flat) -> np.ndarray:
 def voting_trees(forest: Forest, weights: np.ndarray, real: bool) -> Trees:
     """Return trees that add a vote for each class: SAMME's weight for the likeliest, or SAMME.R's votes if `real`."""
     flat, (n_classes,) = forest.flat(), forest.n_classes
-    sums = np.zeros((len(flat.sizes), n_classes if n_classes > 2 else 1))
-    sums[np.repeat(np.arange(len(sums)), flat.sizes), flat.outputs] = flat.amounts
-    (shares,) = forest.by_output(sums)
+    (shares,) = forest.by_output(dense_leaves(flat, leaf_width(forest.n_classes)))
     if real:
         return _with_entries(flat, np.arange(n_classes), real_votes(shares), len(forest.trees), n_classes)
     return _with_entries(
@@ -45,7 +44,5 @@ def voting_trees(forest: Forest, weights: np.ndarray, real: bool) -> Trees:
 
 def separate_trees(forest: Forest) -> Trees:
     """Return regression trees that each have an output of their own."""
-    flat, annotations = forest.flat(), forest.annotations
-    sizes = np.where(flat.tags < 0, 1, np.repeat(annotations, 2 * np.bincount(_owners(flat)) - 1))
-    amounts = flat.amounts[sizes.cumsum()[flat.tags < 0] - 1]
-    return _with_entries(flat, _owners(flat)[:, None], amounts[:, None], len(forest.trees), len(forest.trees))
+    flat = leaf_lists(forest.trees)
+    return _with_entries(flat, _owners(flat)[:, None], flat.amounts[:, None], len(forest.trees), len(forest.trees))

@@ -179,6 +179,38 @@ class Summaries(NamedTuple):
     values: F32s  # [cells, columns] of each
 
 
+class Games(NamedTuple):
+    """Trees as lists of steps, for their Shapley values. rules/shapley.py gives the meaning of the fields."""
+
+    n_trees: int
+    n_parts: int  # outputs that each tree adds to: tree t's are from (first_output + t × n_parts) mod n_outputs on
+    first_output: int
+    n_outputs: int
+    n_columns: int  # that values are given to
+    stack_size: int  # numbers that one row needs
+    first_steps: I64s  # [n_trees + 1]
+    first_points: I64s  # [n_trees + 1]
+    steps: I32s  # a split to enter, or ~split to leave
+    links: I32s  # [splits, LINK_WORDS]
+    figures: F64s  # [splits, FIGURE_WORDS]
+    leaves: F64s  # [leaves, n_parts]  in units such that no sum reaches 2**62
+    points: F64s  # [points, 2]  of each tree's Gauss-Legendre rule on (0, 1), with their weights
+
+
+class Pools(NamedTuple):
+    """The training rows near each leaf of a forest, as ranks of their targets. rules/pools.py finds their quantiles."""
+
+    n_trees: int
+    n_ranks: int
+    most_picks: int  # from one tree
+    weighted: bool
+    roots: I64s  # [n_trees + 1]  each tree's first place in `spans`
+    firsts: I64s  # [n_trees + 1]  and in `members`
+    spans: I32s  # [slots, 2]  where, among its tree's members, a leaf's neighbours begin; and their number
+    members: I32s  # each tree's distinct rows, leaf by leaf from the left, and rising within a leaf
+    weights: I32s  # [n_ranks]  or empty
+
+
 class Backend(Protocol):
     """One device. Every implementation returns the same bits."""
 
@@ -223,3 +255,9 @@ class Backend(Protocol):
 
         The result is on the host.
         """
+
+    def shapley(self, games: Games, X: Any) -> np.ndarray:
+        """Return the [n_rows, n_columns × n_outputs] int64 Shapley values of the trees' sum, on the host."""
+
+    def quantile_ranks(self, trees: Trees, pools: Pools, X: Any, levels: np.ndarray) -> Any:
+        """Return the [n_rows, n_levels] int64 ranks at these quantiles of each row's pool, where X lives."""

@@ -11,13 +11,28 @@ from gpuens_kernels.boosting import Booster, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
+from gpuens_kernels.cpu.pools import quantile_ranks
 from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
+from gpuens_kernels.cpu.shapley import shapley_values
 from gpuens_kernels.cpu.summaries import summarise
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Summaries, Table, Trees
+from gpuens_kernels.interface import (
+    Bootstraps,
+    Games,
+    Grown,
+    Growth,
+    Lookups,
+    Pools,
+    Progress,
+    Statistics,
+    Summaries,
+    Table,
+    Trees,
+)
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
 _FEATURES_PER_WORK = 4
 _LOOKUPS_PER_WALK = 32
+_STEPS_PER_WALK = 16
 _TEAM_CELLS_PER_WORK = 4  # threads that share a tree meet at every node
 
 
@@ -61,6 +76,12 @@ class CpuBackend:
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
         return out_of_bag_sums(trees, n_outputs, X, bootstraps, self._threads_for(_walks(X, trees)))
+
+    def shapley(self, games: Games, X: Any) -> np.ndarray:
+        return shapley_values(games, X, self._threads_for(max(X.shape[0], 8) * len(games.steps) // _STEPS_PER_WALK))
+
+    def quantile_ranks(self, trees: Trees, pools: Pools, X: Any, levels: np.ndarray) -> np.ndarray:
+        return quantile_ranks(trees, pools, X, levels, self._threads_for(2 * _walks(X, trees)))
 
     @cached_property
     def _most_threads(self) -> int:

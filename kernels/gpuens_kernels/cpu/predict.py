@@ -45,7 +45,7 @@ def look_up_sums(lookups: Lookups, X: Any, start: Any, n_threads: int) -> np.nda
         lines, leaves = np.zeros((len(lookups.features), LINE), block.dtype), np.empty((GROUP, LINE), np.uint32)
         compiled(add_lookups, block.dtype)(lookups, thresholds, block, sums[part], lines, leaves)
 
-    _by_blocks(X, lookups.n_trees, n_threads, add)
+    by_blocks(X, lookups.n_trees, n_threads, add)
     return sums
 
 
@@ -94,7 +94,7 @@ def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarr
     return drawn
 
 
-def _by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None]) -> None:
+def by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None]) -> None:
     """Call `add` with runs of X's rows as contiguous floats, their places, and whether any value is missing."""
     dtype = np.dtype(float_type(X.dtype))
 
@@ -119,7 +119,7 @@ def _add_to(
         scratch = np.empty(BLOCK + SCRATCH_WORDS, np.int64)
         compiled(_add_trees, block.dtype)(addresses, block, missing, sums[part], drawn, part.start, applies, scratch)
 
-    _by_blocks(X, len(addresses), n_threads, add)
+    by_blocks(X, len(addresses), n_threads, add)
 
 
 @inline

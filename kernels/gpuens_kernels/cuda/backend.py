@@ -11,10 +11,24 @@ from gpuens_kernels.cuda.binning import bin_table
 from gpuens_kernels.cuda.boost.booster import CudaBooster
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
+from gpuens_kernels.cuda.pools import quantile_ranks
 from gpuens_kernels.cuda.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
+from gpuens_kernels.cuda.shapley import shapley_values
 from gpuens_kernels.cuda.summaries import summarise
-from gpuens_kernels.interface import Bootstraps, Grown, Growth, Lookups, Progress, Statistics, Summaries, Table, Trees
+from gpuens_kernels.interface import (
+    Bootstraps,
+    Games,
+    Grown,
+    Growth,
+    Lookups,
+    Pools,
+    Progress,
+    Statistics,
+    Summaries,
+    Table,
+    Trees,
+)
 from gpuens_kernels.plan import float_type
 
 
@@ -68,3 +82,11 @@ class CudaBackend:
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
         with self.gpu.current():
             return out_of_bag_sums(self.gpu, self.limits, trees, n_outputs, X, bootstraps)
+
+    def shapley(self, games: Games, X: Any) -> np.ndarray:
+        with self.gpu.current():
+            return shapley_values(self.gpu, self.limits, games, X)
+
+    def quantile_ranks(self, trees: Trees, pools: Pools, X: Any, levels: np.ndarray) -> Any:
+        with self.gpu.current():
+            return quantile_ranks(self.gpu, self.limits, trees, pools, X, levels)

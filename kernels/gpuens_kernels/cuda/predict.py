@@ -50,7 +50,7 @@ def predict_sums(gpu: Gpu, limits: Limits, trees: Trees, n_outputs: int, X: Any,
             _add_to(gpu, sums, group, rows, _NONE_SKIPPED)
         return sums
 
-    return _by_parts(gpu, limits, X, n_outputs, np.float64, sums_of)
+    return by_parts(gpu, limits, X, n_outputs, np.float64, sums_of)
 
 
 def look_up_sums(gpu: Gpu, limits: Limits, lookups: Lookups, X: Any, start: Any) -> Any:
@@ -62,7 +62,7 @@ def look_up_sums(gpu: Gpu, limits: Limits, lookups: Lookups, X: Any, start: Any)
         gpu.launch(add_lookups, gpu.blocks_for(len(rows), add_lookups.threads), on_device, rows, *rows.shape, sums)
         return sums
 
-    return _by_parts(gpu, limits, X, lookups.n_outputs, np.float64, sums_of)
+    return by_parts(gpu, limits, X, lookups.n_outputs, np.float64, sums_of)
 
 
 def _started(gpu: Gpu, start: Any, first_row: int, n_rows: int, n_outputs: int) -> Any:
@@ -89,7 +89,7 @@ def leaf_slots(gpu: Gpu, limits: Limits, trees: Trees, X: Any) -> Any:
             gpu.launch(find_leaves, blocks, group, rows, *rows.shape, slots, len(trees))
         return slots
 
-    return _by_parts(gpu, limits, X, len(trees), np.int64, slots_of)
+    return by_parts(gpu, limits, X, len(trees), np.int64, slots_of)
 
 
 def out_of_bag_sums(
@@ -106,11 +106,14 @@ def out_of_bag_sums(
                 _add_to(gpu, sums, group, rows, Skipped(drawn[group.first :], first_row, n_rows))
         return sums
 
-    sums = _by_parts(gpu, limits, X, n_outputs + 1, np.float64, sums_of)
-    return sums if isinstance(sums, np.ndarray) else sums.get()
+    return downloaded(by_parts(gpu, limits, X, n_outputs + 1, np.float64, sums_of))
 
 
-def _by_parts(gpu: Gpu, limits: Limits, X: Any, width: int, dtype: type, compute: Callable[[Any, int], Any]) -> Any:
+def downloaded(array: Any) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def by_parts(gpu: Gpu, limits: Limits, X: Any, width: int, dtype: type, compute: Callable[[Any, int], Any]) -> Any:
     """Return `compute(rows on the device, the first one's number)` where X lives. Host rows are sent in parts."""
     if isinstance(X, gpu.arrays.ndarray):
         return compute(_checked_upload(gpu, X), 0)
