@@ -43,6 +43,7 @@ def plan(rehearsal: bool) -> list[Step]:
         Step("Device tests", tests, 130),
         Step("Sanitizer: memcheck", [*sanitizer, "memcheck", *own("sanitize")], 40),
         Step("Sanitizer: racecheck", [*sanitizer, "racecheck", *own("sanitize")], 50),
+        Step("SHAP values and quantiles", own("explaining"), 40),
         Step("Peers", own("peers"), 70),
         Step("Tier limits", own("sweep"), 60),
         Step("Where the GPU overtakes the CPU", own("crossover"), 40),

@@ -24,6 +24,7 @@ import gpuens
 from bench.tables import FAMILIES, TASKS, estimator_name, generated
 from bench.timing import seconds
 from gpuens.check import check_gpu, same_model
+from gpuens.explain.shapley import explained
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.cuda.backend import CudaBackend
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
@@ -132,6 +133,9 @@ def sanitize(size: Size) -> None:
     X[:, 0] = X[:, 0].round()
     model = gpuens.BoostedTreesClassifier(n_estimators=1, categorical_features=[0], device="cuda")
     model.fit(X, y).predict(runtime.library().asarray(X))
+    explained(model, runtime.library().asarray(X[:40]))
+    model = gpuens.RandomForestRegressor(2, quantiles=True, device="cuda").fit(X, y)
+    model.predict_quantiles(runtime.library().asarray(X[:40]), 0.5)
     print("Every fit ended.")
 
 
@@ -183,6 +187,21 @@ def boosting_kernels(size: Size) -> None:
         assert same_model(model, clone(model).set_params(device="cpu").fit(X, y)), "the CPU's model differs"
 
 
+def explaining(size: Size) -> None:
+    X, y = generated(size.n_rows // 10, size.n_columns, 0)
+    rows, params = runtime.library().asarray(X), {"n_estimators": size.n_trees, "max_depth": 8, "device": "cuda"}
+    model, once = gpuens.BoostedTreesRegressor(**params).fit(X, y), size._replace(repeats=1)
+    ours = _best_time(partial(explained, model, rows), once)
+    print(f"SHAP values of {len(X):,} rows in {size.n_trees} trees of depth 8: {ours:.3f} s")
+    if size == FULL and importlib.util.find_spec("xgboost"):
+        xgboost = importlib.import_module("xgboost")
+        booster = xgboost.XGBRegressor(**params).fit(X, y).get_booster()
+        took = _best_time(lambda: booster.predict(xgboost.DMatrix(rows), pred_contribs=True), once)
+        print(f"XGBoost: {took:.3f} s, {took / ours:.1f} times ours")
+    model = gpuens.RandomForestRegressor(size.n_trees, quantiles=True, device="cuda").fit(X, y)
+    print(f"Three quantiles: {_best_time(partial(model.predict_quantiles, rows, [0.05, 0.5, 0.95]), once):.3f} s")
+
+
 def sweep(size: Size) -> None:
     fit = _headline(size)
     print(f"{'defaults':24} {_best_time(fit, size):.3f} s")
@@ -201,7 +220,19 @@ def crossover(size: Size) -> None:
 
 STEPS = {
     step.__name__: step
-    for step in (versions, check, fits, kernels, boosting, boosting_kernels, sanitize, peers, sweep, crossover)
+    for step in (
+        versions,
+        check,
+        fits,
+        kernels,
+        boosting,
+        boosting_kernels,
+        sanitize,
+        explaining,
+        peers,
+        sweep,
+        crossover,
+    )
 }
 
 

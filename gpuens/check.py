@@ -13,8 +13,11 @@ from gpuens import (
     RandomForestRegressor,
 )
 from gpuens.data.arrays import to_host
+from gpuens.explain.shapley import explained
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
+
+_FEW_ROWS = 40
 
 
 def same_model(first: Any, second: Any) -> bool:
@@ -32,7 +35,7 @@ def check_gpu(device: str, n_rows: int = 3000) -> int:
     X = (X * [1e-39, 1, 1, 1, 1, 1]).astype(np.float32)  # a GPU may be set to take such small numbers for 0
     cases = [
         (RandomForestClassifier(), signal > 0, None),
-        (RandomForestRegressor(min_samples_leaf=2), signal, rng.exponential(size=n_rows)),
+        (RandomForestRegressor(min_samples_leaf=2, quantiles=True), signal, rng.exponential(size=n_rows)),
         (ExtraTreesClassifier(criterion="entropy"), signal.round().clip(-3, 3), None),
         (BoostedTreesClassifier(max_depth=6, subsample=0.8), signal.round().clip(-1, 1), None),
         (BoostedTreesClassifier(categorical_features=[3]), signal.round().clip(-1, 1), None),
@@ -55,9 +58,14 @@ def _compare(estimator: Any, device: str, X: np.ndarray, y: np.ndarray, weights:
         with forced_limits(limits):
             on_gpu.append(clone(estimator).set_params(device=device).fit(X, y, weights))
     on_cpu = estimator.set_params(device="cpu").fit(X, y, weights)
-    predict = getattr(on_cpu, "predict_proba", on_cpu.predict)
     with runtime.start(int(on_gpu[0].device_.partition(":")[2])).current():
-        predicted = to_host(predict(runtime.library().asarray(X)))
-    agrees = all(same_model(on_cpu, model) for model in on_gpu) and np.array_equal(predicted, predict(X))
+        answers = zip(_answers(on_cpu, runtime.library().asarray(X)), _answers(on_cpu, X), strict=True)
+    agrees = all(same_model(on_cpu, model) for model in on_gpu) and all(np.array_equal(*pair) for pair in answers)
     print(f"{type(estimator).__name__:26} on {on_gpu[0].device_}: {'identical' if agrees else 'DIFFERENT'}", flush=True)
     return agrees
+
+
+def _answers(model: Any, X: Any) -> list[np.ndarray]:
+    quantiles = [model.predict_quantiles(X[:_FEW_ROWS], [0.1, 0.9])] if getattr(model, "quantiles", False) else []
+    predicted = getattr(model, "predict_proba", model.predict)(X)
+    return list(map(to_host, [predicted, explained(model, X[:_FEW_ROWS]).values, *quantiles]))

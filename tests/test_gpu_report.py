@@ -16,6 +16,7 @@ LAST_WORDS = {
     "boosting": "7 classes, depth  6",
     "boosting_kernels": "calls",
     "sanitize": "Every fit ended",
+    "explaining": "Three quantiles",
     "peers": "times ours",
     "sweep": "batch_rows=",
     "crossover": "12 rows",

@@ -70,7 +70,11 @@ def test_a_tree_shows_levels_times_and_missing_values_as_the_model_routes_them()
     def texts(column, y, model=gpuens.DecisionTreeRegressor):
         return [text.get_text() for text in plot.tree(model(max_depth=1).fit(pd.DataFrame({"c": column}), y)).texts][:3]
 
-    assert texts(["b", "a", "c", None] * 20, [1, 7, 1, 7] * 20) == ["c\nis b, c\n80 rows", "1\n40 rows", "7\n40 rows"]
+    assert texts(["b", "a", "c", None] * 20, [1, 7, 1, 7] * 20) == [
+        "c\nis a\nor missing\n80 rows",
+        "7\n40 rows",
+        "1\n40 rows",
+    ]
     assert texts([1.0, 2.0, np.nan], [0, 5, 0])[0] == "c\n≤ 1.5\nor missing\n3 rows"
     assert texts([1.0, 2.0, np.nan], [0, 0, 5])[0] == "c\nis not missing\n3 rows"
     assert texts([1_234_567.0, 1_234_568.0], [0, 5])[0] == "c\n≤ 1,234,567.6\n2 rows"

@@ -26,6 +26,7 @@ RANKS = Y.argsort().argsort()
 MODELS = {
     "regressor": (regressor(RF, n_estimators=25, oob_score=True, monotonic_cst={"price": 1}), Y),
     "medians": (regressor(ET, criterion="absolute_error", max_depth=3), np.c_[Y, -Y]),
+    "quantiles": (regressor(RF, n_estimators=3, quantiles=True), Y),
     "binary": (classifier(ET, class_weight={True: 3.5, False: 1}, max_depth=4), RANKS > 50),
     "text_labels": (classifier(RF, max_leaf_nodes=5, categorical_features=["count"]), np.array(list("añb"))[RANKS % 3]),
     "date_labels": (classifier(RF, random_state=np.random.RandomState(1)), (RANKS % 3).astype("M8[D]")),
@@ -80,6 +81,7 @@ def test_a_file_of_each_format_still_gives_its_predictions(saved):
     assert model.predict(frame).tolist() == expected["predictions"]
     assert list(getattr(model, "feature_importances_", [])) == expected["importances"]
     assert getattr(model, "oob_score_", None) == expected["oob_score"]
+    assert "quantiles" not in expected or model.predict_quantiles(frame, [0.2, 0.8]).tolist() == expected["quantiles"]
 
 
 def test_the_current_format_has_a_fixture():
@@ -117,7 +119,7 @@ def spoil(value, rng):
 
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize(
-    "name", ["medians", "text_labels", "two_outputs", "boosted", "vectors", "classic", "samme", "r2"]
+    "name", ["medians", "text_labels", "two_outputs", "quantiles", "boosted", "vectors", "classic", "samme", "r2"]
 )
 def test_an_edited_file_with_a_right_checksum_never_crashes(name, path):
     model, y = MODELS[name]
@@ -138,6 +140,7 @@ def test_an_edited_file_with_a_right_checksum_never_crashes(name, path):
         try:
             loaded = gpuens.load(path)
             assert len(loaded.predict(FRAME)) == len(loaded._leaves(FRAME)) == 150
+            assert name != "quantiles" or len(loaded.predict_quantiles(FRAME, [0, 1])) == 150
         except ValueError:
             refused += 1
     assert refused > 80

@@ -85,7 +85,7 @@ class Schema:
     def has_text_names(self) -> bool:
         return _are_text(self.names)
 
-    @property
+    @cached_property
     def titles(self) -> list[str]:
         """Return the columns' names as text, or x0, x1 and so on."""
         return list(map(str, self.names)) if self.names else [f"x{index}" for index in range(self.n_columns)]

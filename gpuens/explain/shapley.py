@@ -58,8 +58,8 @@ def explained(model: Any, X: Any) -> Explanation:
         data = np.array(dense(to_host(matrix)[:, : additive.schema.n_columns]), float)
     values, means = _as_predicted(additive, values, 0.0), _as_predicted(additive, means, 1.0)
     names = _output_names(additive, len(means)) if means.ndim else None
-    bases = np.broadcast_to(means, (len(values), *means.shape)).copy()
-    return Explanation(values, bases, data, _spelt(additive.schema, data), additive.schema.titles, names)
+    bases = means[None].repeat(len(values), axis=0)
+    return Explanation(values, bases, data, _spelt(additive.schema, data), [*additive.schema.titles], names)
 
 
 def _as_predicted(additive: Additive, scores: np.ndarray, whole: float) -> np.ndarray:

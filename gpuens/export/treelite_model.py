@@ -1,7 +1,10 @@
 """Models as Treelite's. They are written in its version 4 format, since its builder takes several calls for a node."""
 
 import struct
+import tempfile
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +45,10 @@ def to_treelite(model: Any) -> Any:
     import treelite
 
     layout = _layout(additive)
-    return treelite.Model.deserialize_bytes(b"".join([*_header(additive, layout), *_trees(additive, layout)]))
+    with tempfile.TemporaryDirectory() as folder:  # from bytes, Treelite would hold three more copies
+        with (path := Path(folder, "model")).open("wb") as file:
+            file.writelines(chain(_header(additive, layout), _trees(additive, layout)))
+        return treelite.Model.deserialize(path)
 
 
 def _layout(additive: Additive) -> _Layout:

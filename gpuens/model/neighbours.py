@@ -30,17 +30,9 @@ class Neighbours(NamedTuple):
         else:
             roots, firsts, spans = _spans(trees, self.most, slots)
         picks = max(_LEAST_PICKS, _LEAST_POOL // len(trees))
-        return Pools(
-            len(trees),
-            len(self.targets),
-            picks,
-            self.weights.size > 0,
-            roots,
-            firsts,
-            spans,
-            self.members,
-            self.weights,
-        )
+        members, weights = self.members.view(), self.weights.view()
+        members.flags.writeable = weights.flags.writeable = False  # so that one compiled kernel serves a mapped pickle
+        return Pools(len(trees), len(self.targets), picks, weights.size > 0, roots, firsts, spans, members, weights)
 
     def calibrated(self, quantiles: np.ndarray) -> np.ndarray:
         return np.interp(quantiles, np.linspace(0, 1, len(self.levels)), self.levels)

@@ -29,10 +29,10 @@ def shapley_values(additive: Additive, backend: Backend, X: Any) -> tuple[np.nda
     require_memory(32 * math.prod(shape), "The result", "Pass fewer rows at a time.")
     is_small = sum(map(len, additive.trees)) * additive.n_parts <= _KEPT_NUMBERS
     batches = derived(additive.trees, "games", lambda: list(_batches(additive))) if is_small else _batches(additive)
-    values, means = np.zeros(shape), np.zeros(additive.width)
+    values, means = np.empty(0), np.zeros(additive.width)
     for games, shift, own_means in batches:
-        values += backend.shapley(games, X).reshape(shape) * (math.ldexp(1.0, -shift) / additive.divisor)
-        means += own_means
+        own = backend.shapley(games, X).reshape(shape) * (math.ldexp(1.0, -shift) / additive.divisor)
+        values, means = np.add(values, own, out=own) if values.size else own, means + own_means
     return values, additive.start + means / additive.divisor
 
 

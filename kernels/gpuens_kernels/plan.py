@@ -184,5 +184,5 @@ def with_arrays(record: Any, convert: Callable[[np.ndarray], Any]) -> Any:
 
 
 def refuse_out_of_range(X: np.ndarray) -> None:
-    if len(columns := np.nonzero(np.abs(X) > np.float64(MAX_MAGNITUDE))[1]):
-        raise ValueOutOfRange(int(columns[0]))
+    if (is_beyond := np.abs(X) > np.float64(MAX_MAGNITUDE)).any():
+        raise ValueOutOfRange(int(is_beyond.argmax() % X.shape[1]))

@@ -1,5 +1,6 @@
 """Shapley values, for a vector of rows at a time."""
 
+import math
 import threading
 from itertools import product
 from typing import Any
@@ -46,7 +47,7 @@ def shapley_values(games: Games, X: Any, n_threads: int) -> np.ndarray:
 
 def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Return zeros that start at a multiple of any vector's size."""
-    memory: np.ndarray = np.zeros(int(np.prod(shape)) + _WIDE, dtype)
+    memory: np.ndarray = np.zeros(math.prod(shape) + _WIDE, dtype)
     return memory[-memory.ctypes.data // 8 % _WIDE :][: len(memory) - _WIDE].reshape(shape)
 
 
