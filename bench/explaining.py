@@ -122,7 +122,7 @@ def _pairs(n_rows: int) -> dict[str, tuple[Callable[[], Any], Callable[[], Any] 
         sklearn.ensemble.RandomForestClassifier(n_jobs=-1).fit(X, y),
         explain.shap_values(ours, X[:200])[:, :, 1],
     )
-    session = onnxruntime.InferenceSession(export.to_onnx(ours, np.float32).SerializeToString())
+    session = onnxruntime.InferenceSession(export.to_onnx(ours).SerializeToString())
     return {
         "`oob_permutation_importance`; scikit-learn's on as many rows": (
             partial(explain.oob_permutation_importance, ours, X, y, n_repeats=1),
@@ -148,7 +148,7 @@ def _pairs(n_rows: int) -> dict[str, tuple[Callable[[], Any], Callable[[], Any] 
         "`to_onnx`": (partial(export.to_onnx, ours), None),
         "`predict_proba`; onnxruntime on the export": (
             partial(ours.predict_proba, X),
-            partial(session.run, None, {"X": X}),
+            partial(session.run, None, {"X": X.astype(float)}),
         ),
     }
 

@@ -51,7 +51,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in __all__ and name != "dask":  # which `import *` must not need
         raise AttributeError(f"module 'gpuens' has no attribute {name!r}")
     if name.islower():
         return import_module(f"gpuens.{name}")

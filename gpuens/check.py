@@ -59,7 +59,7 @@ def _compare(estimator: Any, device: str, X: np.ndarray, y: np.ndarray, weights:
             on_gpu.append(clone(estimator).set_params(device=device).fit(X, y, weights))
     on_cpu = estimator.set_params(device="cpu").fit(X, y, weights)
     with runtime.start(int(on_gpu[0].device_.partition(":")[2])).current():
-        answers = zip(_answers(on_cpu, runtime.library().asarray(X)), _answers(on_cpu, X), strict=True)
+        answers = zip(_answers(on_gpu[0], runtime.library().asarray(X)), _answers(on_cpu, X), strict=True)
     agrees = all(same_model(on_cpu, model) for model in on_gpu) and all(np.array_equal(*pair) for pair in answers)
     print(f"{type(estimator).__name__:26} on {on_gpu[0].device_}: {'identical' if agrees else 'DIFFERENT'}", flush=True)
     return agrees

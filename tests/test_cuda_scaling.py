@@ -50,7 +50,7 @@ def test_memory_follows_the_batch_and_not_the_forest():
 
 def test_batches_keep_within_the_memory_pools_limit():
     with emulated_gpu() as gpu:
-        gpu.pool_limit = 500_000
+        gpu.default_pool.set_limit(size=600_000)
         forest(RF, 0, max_depth=2, device="cuda").fit(*messy_table(np.random.default_rng(0), 1000, 3, 0))
     assert gpu.launches_of["draw_rows"] > 1
 

@@ -24,8 +24,8 @@ NOT_FOR_SKLEARN = {"samme_r": "SAMME.R"} | dict.fromkeys(
 )
 
 
-def run_onnx(model, inputs, dtype=np.float64):
-    exported = to_onnx(model, dtype)
+def run_onnx(model, inputs):
+    exported = to_onnx(model)
     onnx.checker.check_model(exported, full_check=True)
     return onnxruntime.InferenceSession(exported.SerializeToString()).run(None, inputs)
 
@@ -49,8 +49,8 @@ def raw_inputs(X):
     }
 
 
-def assert_onnx_agrees(model, X, inputs, dtype=np.float64):
-    results = run_onnx(model, inputs, dtype)
+def assert_onnx_agrees(model, X, inputs):
+    results = run_onnx(model, inputs)
     if not hasattr(model, "classes_"):
         assert_allclose(results[0], model.predict(X).reshape(X.shape[0], -1), **CLOSE)
         return
@@ -125,7 +125,29 @@ def test_a_large_forest_on_awkward_numbers_goes_to_all_three(family, dtype):
     expected = model.fit(X[::2], y[::2]).predict(X)
     assert_allclose(to_sklearn(model).predict(X), expected, **CLOSE)
     assert_allclose(treelite.gtil.predict(to_treelite(model), X).ravel(), expected, **CLOSE)
-    assert_onnx_agrees(model, X, {"X": X}, dtype)
+    assert_onnx_agrees(model, X, {"X": X.astype(float)})
+
+
+@pytest.mark.parametrize("family", [RF, ET, "Bagging"])
+def test_numbers_that_float32_would_blur_reach_scikit_learn_through_their_ranks(family):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(40.75, 0.003, 1500).round(7), rng.normal(size=1500), 1.7e9 + rng.integers(0, 900, 1500)]
+    X[::9, 0], y = np.nan, rng.normal(size=1500)
+    model = regressor(family, n_estimators=3).fit(pd.DataFrame(X, columns=list("abc")), y)
+    nodes, pickled = np.concatenate(model._trees), pickle.dumps(to_sklearn(model))
+    for column in 0, 2:
+        at = rng.choice(nodes["value"][(nodes["feature"] >> 1 == column) & (nodes["value"] < np.inf)], 900)
+        X[:900, column] = np.nextafter(at, at + rng.integers(-1, 2, 900))
+    X = pd.DataFrame(X, columns=list("abc"))
+    assert b"gpuens" not in pickled
+    assert_allclose(pickle.loads(pickled).predict(X[["c", "a", "b"]]), model.predict(X), **CLOSE)
+
+
+def test_scikit_learn_gets_the_fit_and_not_later_parameters():
+    X, y = np.nan_to_num(table("numbers")[0]), table("numbers")[1]["flag"]
+    model = classifier(GB, n_estimators=300, n_iter_no_change=1).fit(X, y).set_params(loss="exponential")
+    assert_allclose((twin := to_sklearn(model)).predict_proba(X), model.predict_proba(X), **CLOSE)
+    assert twin.n_estimators == model.n_estimators_ < 300
 
 
 def test_a_chain_of_splits_and_a_sparse_table():
@@ -220,7 +242,7 @@ def test_other_refusals_name_their_reason(monkeypatch):
     with pytest.raises(ValueError, match="Column 'shop' holds categories"):
         to_sklearn(fitted("forest", "frame"))
     with pytest.raises(ValueError, match="float32 cannot tell apart"):
-        to_sklearn(regressor(RF).fit(X + 1.7e9, y))
+        to_sklearn(regressor(GB).fit(X + 1.7e9, y))
     with pytest.raises(ValueError, match="weighted median"):
         to_treelite(fitted("r2", "numbers"))
     for export in to_onnx, to_treelite:
@@ -238,10 +260,10 @@ def test_other_refusals_name_their_reason(monkeypatch):
         to_onnx(fitted("forest", "numbers"))
 
 
-def test_the_encoder_keeps_device_input_on_its_device(cupy):
+def test_the_encoder_takes_device_input(cupy):
     X = np.c_[np.arange(300) % 7 * 3.0, np.arange(300) % 4]
     encoder = to_encoder(regressor(BT, categorical_features=[0], device="cpu").fit(X, X[:, 0] % 2))
-    assert_array_equal(encoder.transform(cupy.asarray(X)).get(), encoder.transform(X))
+    assert_array_equal(encoder.transform(cupy.asarray(X)), encoder.transform(X))
 
 
 def test_importing_loads_no_optional_package():

@@ -40,6 +40,13 @@ def test_a_90_percent_interval_covers_87_to_93(family, n_columns, params):
         assert mean_pinball_loss(truth, high, alpha=0.95) < 1.25 * best
 
 
+def test_rows_that_come_twice_do_not_narrow_the_intervals():
+    (X, y, *_), (new, truth, *_) = spreading(2000, 2, 0), spreading(10_000, 2, 1)
+    model = regressor(RF, n_estimators=100, quantiles=True).fit(np.vstack([X, X]), np.append(y, y))
+    low, high = model.predict_quantiles(new, [0.05, 0.95]).T
+    assert 0.87 <= np.mean((low <= truth) & (truth <= high)) <= 0.93
+
+
 @pytest.mark.parametrize("most", [1, 8, 40])
 @pytest.mark.parametrize("weighted", [False, True])
 @both_families

@@ -66,6 +66,12 @@ def test_values_equal_the_shap_packages_on_an_exported_forest(name):
     assert_allclose(ours.base_values, theirs.base_values, atol=1e-10)
 
 
+@pytest.mark.parametrize("name", ["boosted", "boosted_binary", "boosted_classes"])
+def test_values_equal_the_shap_packages_on_an_exported_booster(name):
+    shap, model, X = pytest.importorskip("shap"), fitted(name, "numbers"), table("numbers", 1)[0][:60]
+    assert_allclose(shap_values(model, X).values, shap.TreeExplainer(to_sklearn(model))(X).values, atol=1e-6)
+
+
 def test_a_path_of_hundreds_of_columns_is_exact(device, monkeypatch):
     X = scipy.sparse.eye(300, format="csr")
     model = gpuens.DecisionTreeRegressor(device="cpu").fit(X, np.arange(300) % 2 + np.arange(300) / 1e4)
@@ -101,7 +107,7 @@ def test_threads_rows_and_batches_change_nothing(monkeypatch):
     whole = shap_values(model.set_params(n_jobs=1), X).values
     for rows in slice(1), slice(7), slice(9), slice(None):
         assert_array_equal(shap_values(model.set_params(n_jobs=3), X[rows]).values, whole[rows])
-    monkeypatch.setattr(additive, "_BATCH_NUMBERS", 60)
+    monkeypatch.setattr(additive, "BATCH_NUMBERS", 60)
     monkeypatch.setattr(shapley, "_KEPT_NUMBERS", 0)
     assert_allclose(assert_adds_up(model, X).values, whole, atol=1e-14)
 
@@ -171,7 +177,7 @@ def test_the_shap_packages_plots_take_the_result(kind):
             "waterfall": result[0],
             "scatter": result[:, name],
         }
-        for plot, part in drawn.items():
+        for plot, part in [*drawn.items(), ("bar", result[0])]:
             getattr(shap.plots, plot)(part, show=False)
             assert any(name in text.get_text() for text in pyplot.gcf().findobj(pyplot.Text))
             pyplot.close("all")

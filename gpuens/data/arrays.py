@@ -42,7 +42,10 @@ def adopted(array: Any) -> Any:
 def to_host(array: Any) -> Any:
     """Copy a device array to the host, and leave anything else but a tensor as it is."""
     array = adopted(array)
-    return array.get() if is_on_gpu(array) else array
+    if not is_on_gpu(array):
+        return array
+    with device_of(array):  # whose stream orders the copy
+        return array.get()
 
 
 def take_rows(matrix: Any, rows: np.ndarray | None) -> Any:

@@ -1,8 +1,9 @@
 """Decide where a fit or a prediction runs, and on how many threads."""
 
 import os
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -10,16 +11,28 @@ import scipy.sparse
 
 from gpuens.data.arrays import is_on_gpu, take_rows, to_host
 from gpuens.data.notices import warn
+from gpuens.data.remote import Remote
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import runtime
+from gpuens_kernels.cuda.limits import current_limits
 from gpuens_kernels.interface import Backend, Trees
+from gpuens_kernels.plan import is_thin
 
 # These two are reasoned from CPU timings and the cost of starting CUDA, and have not been measured on a GPU.
 _GPU_FIT_WORK = 20_000_000  # rows × features tried × trees
 _GPU_PREDICT_WORK = 20_000_000  # rows × trees
 _NODES_PER_WALK = 10  # a node must be uploaded; this many take as long as one row takes through one tree on a CPU
+_ROW_BYTES = 2**13  # for each column: room for enough rows at a time to be worth sending
 
 _reported: set[str] = set()
+
+
+class Resources(NamedTuple):
+    """The parameters of these names."""
+
+    device: str
+    n_jobs: int | None
+    memory_limit: float | None = None
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -34,30 +47,48 @@ def count_threads(n_jobs: int | None) -> int:
     return max(available + 1 + n_jobs, 1)
 
 
-def fit_backend(device: str, n_jobs: int | None, X: Any, work: int) -> Backend:
-    """Return the back end for a fit that visits about `work` cells at each level of its trees."""
-    if device.startswith("cuda"):
-        return _gpu(_index(device, X))
-    if device == "auto" and is_on_gpu(X):
-        return _gpu_if_it_starts(X.device.id) or _cpu(n_jobs)
-    return (device == "auto" and work >= _GPU_FIT_WORK and _gpu_if_it_starts(None)) or _cpu(n_jobs)
+def fit_backend(resources: Resources, X: Any, work: int, n_bytes: int) -> Backend:
+    """Return the back end for a fit that visits about `work` cells at each level, and needs this much of a GPU."""
+    if isinstance(X, Remote):
+        return X.backend(resources, work, n_bytes)
+    if resources.device.startswith("cuda"):
+        gpu = runtime.start(_index(resources.device, X))
+        gpu.require(n_bytes, "this fit")
+        return _on(gpu, resources)
+    gains = resources.device == "auto" and (is_on_gpu(X) or (work >= _GPU_FIT_WORK and not is_thin(X)))
+    if gains and (found := _gpu_if_it_starts(_index("auto", X))):
+        try:
+            found.require(n_bytes, "this fit")
+            return _on(found, resources)
+        except MemoryError as error:
+            warn(f"Using the CPU. {error}", RuntimeWarning)
+    return _cpu(resources.n_jobs)
 
 
-def predict_backend(device: str, n_jobs: int | None, X: Any, trees: Trees, cost: float = 1) -> Backend:
-    """Return the back end for a prediction, which follows its input. A row's `cost` in a tree is counted in walks."""
+def predict_backend(resources: Resources, X: Any, trees: Trees, cost: float = 1, n_bytes: int = 0) -> Backend:
+    """Return the back end for a prediction, which follows its input.
+
+    A row's `cost` in a tree is counted in walks. A GPU must hold `n_bytes`, beside a tree and a few rows.
+    """
     if is_on_gpu(X):
-        return _gpu(X.device.id)
+        return _on(runtime.start(X.device.id), resources)
     walks = X.shape[0] * len(trees) * cost
-    gains = device != "cpu" and walks >= _GPU_PREDICT_WORK and walks * _NODES_PER_WALK >= sum(map(len, trees))
-    return (gains and _gpu_if_it_starts(_index(device, X))) or _cpu(n_jobs)
+    gains = walks >= _GPU_PREDICT_WORK and walks * _NODES_PER_WALK >= sum(map(len, trees)) and not is_thin(X)
+    if gains and resources.device != "cpu" and (gpu := _gpu_if_it_starts(_index(resources.device, X))):
+        needed = 2 * (n_bytes + max(tree.nbytes for tree in trees)) + _ROW_BYTES * X.shape[1]
+        if needed <= min(gpu.free_bytes(), resources.memory_limit or needed):
+            return _on(gpu, resources)
+    return _cpu(resources.n_jobs)
 
 
 def backend_holding(array: Any, n_jobs: int | None) -> Backend:
-    return _gpu(array.device.id) if is_on_gpu(array) else _cpu(n_jobs)
+    return _on(runtime.start(array.device.id), Resources("auto", n_jobs)) if is_on_gpu(array) else _cpu(n_jobs)
 
 
 def held_rows(backend: Backend, X: Any, rows: np.ndarray | None) -> Any:
     """Return some rows of X, or all, in the form from which the back end predicts fastest."""
+    if isinstance(X, Remote):
+        return X.rows(rows)
     if scipy.sparse.issparse(X):
         return take_rows(X.tocsr(), rows)
     return backend.hold(take_rows(to_host(X) if backend.name == "cpu" else X, rows))
@@ -74,16 +105,17 @@ def _cpu(n_jobs: int | None) -> Backend:
     return CpuBackend(partial(count_threads, n_jobs))
 
 
-def _gpu(index: int | None) -> Backend:
-    gpu = runtime.start(index)
-    from gpuens_kernels.cuda.backend import CudaBackend  # needs the CUDA packages, which `start` has just found
+def _on(gpu: runtime.Gpu, resources: Resources) -> Backend:
+    from gpuens_kernels.cuda.backend import CudaBackend  # needs the CUDA packages, which `start` has found
 
-    return CudaBackend(gpu)
+    limits = current_limits()
+    limits = replace(limits, room=int(min(limits.room, resources.memory_limit or limits.room)))
+    return CudaBackend(gpu, limits, partial(count_threads, resources.n_jobs))
 
 
-def _gpu_if_it_starts(index: int | None) -> Backend | None:
+def _gpu_if_it_starts(index: int | None) -> runtime.Gpu | None:
     try:
-        return _gpu(index)
+        return runtime.start(index)
     except runtime.NoGpu:
         return None
     except runtime.CudaUnavailable as error:

@@ -14,9 +14,10 @@ import scipy.sparse
 from gpuens.data.arrays import array_library, device_of, is_on_gpu
 from gpuens.data.columns import Column, Kind, first_misfit, parsed
 from gpuens.data.devices import backend_holding
-from gpuens.data.levels import order_levels, view_ranks
+from gpuens.data.levels import Order, order_levels, view_ranks
 from gpuens.data.memory import require_memory
 from gpuens.data.notices import warn
+from gpuens.data.remote import Remote
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets
 from gpuens_kernels.interface import Summaries
@@ -28,6 +29,10 @@ _VIEW_CELLS = 2**27  # that views may add to the matrix
 _FEW_LEVELS = 32
 _NUMBER_OR_DATE = re.compile(r"(?=.*\d)([\W\dTZ]|(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|[ap]m)[a-z]*+)+")
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d*\s*")
+
+
+class Level(str):
+    """The text of a category, which has no order."""
 
 
 class TreeShape(NamedTuple):
@@ -98,16 +103,19 @@ class Schema:
         return _label(self.names, index)
 
     def spelt(self, index: int, numbers: np.ndarray) -> np.ndarray:
-        """Undo `encode` for a column that is not of numbers: give levels as text, and times to the second."""
+        """Undo `encode` for a column that is not of numbers: as text, with times to the second."""
         kind, is_missing = self.kinds[index], np.isnan(numbers)
         if kind is Kind.LEVELS:
-            names = np.array([*map(str, self.levels[index]), "missing"], object)
+            names = np.array([*map(Level, self.levels[index]), Level("missing")], object)
             return names[np.where(is_missing, -1, numbers).astype(int)]
         seconds = np.floor(numbers).clip(-(2**62), 2**62).astype("m8[s]" if kind is Kind.DURATIONS else "M8[s]")
-        return np.fromiter(seconds, object)
+        text = np.strings.replace(seconds.astype(str), "T", " ").astype(object) + " UTC" * (kind is Kind.INSTANTS)
+        return np.where(is_missing, "missing", text)
 
     def encode(self, table: RawTable, owner: str) -> Any:
         """Return the table as a matrix of numbers. One that is such a matrix already is not copied."""
+        if isinstance(table.cells, Remote):
+            return table.cells.encoded(self, owner)
         table = self.aligned(table, owner)
         numbers = table.numbers()
         if numbers is not None and not self.kinds:
@@ -179,17 +187,27 @@ class Schema:
             ranks |= dict(zip(places, table.astype(np.float32 if len(levels) <= 2**24 else np.float64), strict=True))
         return ranks
 
+    def matrix_type(self, of_numbers: Iterable[np.dtype]) -> np.dtype:
+        """Return the matrix's, given those of the columns that are not categories."""
+        return np.result_type(*map(float_type, {*of_numbers, *(ranks.dtype for ranks in self.ranks.values())}))
+
+    def derived(self, index: int, column: Column) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the columns of the matrix that come from one of X, each after its place."""
+        if index not in self.levels:
+            yield index, column.values
+            return
+        positions = np.array([*(self._positions[index].get(level, -1) for level in column.levels), -1])[column.values]
+        for place in dict.fromkeys(self.views[:, index].tolist()):
+            yield place, self.ranks[place].take(positions)
+
     def _assembled(self, columns: list[Column]) -> np.ndarray:
-        values = [column.values for column in columns]
-        numbers = [array for index, array in enumerate(values) if index not in self.levels]
-        dtype = np.result_type(*{float_type(array.dtype) for array in [*numbers, *self.ranks.values()]})
-        for index, known in self._positions.items():
-            values[index] = np.array([*(known.get(level, -1) for level in columns[index].levels), -1])[values[index]]
-        shape = self.width, len(values[0])
+        dtype = self.matrix_type(own.values.dtype for index, own in enumerate(columns) if index not in self.levels)
+        shape = self.width, len(columns[0].values)
         require_memory(shape[0] * shape[1] * dtype.itemsize, "X as numbers", "Use fewer rows or columns.")
         matrix = np.empty(shape, dtype)
-        for place, index in enumerate(self.sources.tolist()):
-            matrix[place] = self.ranks[place].take(values[index]) if place in self.ranks else values[index]
+        for index, column in enumerate(columns):
+            for place, values in self.derived(index, column):
+                matrix[place] = values
         return matrix.T
 
     def _encode_on_gpu(self, X: Any) -> Any:
@@ -227,23 +245,53 @@ def _sorted_codes(levels: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.nd
 
 def learn_schema(table: RawTable, marked: set[int], targets: Targets, shape: TreeShape) -> tuple[Schema, Any]:
     """Return the schema of a training table whose `marked` columns are categories, and the table encoded."""
+    if isinstance(table.cells, Remote):
+        return table.cells.learn(marked, targets, shape)
     n_columns, numbers = table.shape[1], table.numbers()
     if numbers is not None and (not marked or scipy.sparse.issparse(numbers)):
         blank = _blank_columns(numbers.T) if table.names else ()
         schema = Schema(n_columns, table.names, dict.fromkeys(marked, Kind.LEVELS), {}, blank=blank)
         return schema, schema.encode(table, "") if marked else numbers
-    columns = {}
-    for index in sorted(marked) if is_on_gpu(numbers) else range(n_columns):
-        with _naming(table.names, index):
-            columns[index] = _as_meant(table.column(index, as_levels=index in marked), _label(table.names, index))
-    kinds: dict[int, Kind] = {at: column.kind for at, column in columns.items() if column.kind is not Kind.NUMBERS}
-    orders = order_levels({index: columns[index] for index, kind in kinds.items() if kind is Kind.LEVELS}, targets)
-    shuffled = tuple(index for index, order in orders.items() if shape.many and order.wants_views(shape.deep))
-    n_views = min(_VIEW_CELLS // (len(targets.values) * len(shuffled)) + 1, MAX_VIEWS) if shuffled else 1
-    levels = {index: order.levels for index, order in orders.items()}
-    blank = _blank_columns(column.values for column in columns.values()) if table.names else ()
-    schema = Schema(n_columns, table.names, kinds, levels, shuffled, n_views, tuple(sorted({*blank} - {*kinds})))
+    indices = sorted(marked) if is_on_gpu(numbers) else range(n_columns)
+    columns = {index: read_for_fit(table, index, index, index in marked) for index in indices}
+    schema = schema_of(survey(columns, targets), n_columns, table.names, len(targets.values), shape)
     return schema, schema._encode_on_gpu(numbers) if is_on_gpu(numbers) else schema._assembled(list(columns.values()))
+
+
+def read_for_fit(table: RawTable, place: int, index: int, is_marked: bool) -> Column:
+    """Read X's column number `index`, which is at `place` in this table."""
+    names = {index: table.names[place]} if table.names else None
+    with _naming(names, index):
+        return _as_meant(table.column(place, as_levels=is_marked), _label(names, index))
+
+
+class Survey(NamedTuple):
+    """What a schema needs to know of a whole column."""
+
+    kind: Kind
+    dtype: np.dtype
+    order: Order | None  # of a category
+    is_blank: bool
+
+
+def survey(columns: dict[int, Column], targets: Targets) -> dict[int, Survey]:
+    orders = order_levels({index: own for index, own in columns.items() if own.kind is Kind.LEVELS}, targets)
+    return {
+        index: Survey(own.kind, own.values.dtype, orders.get(index), bool(_blank_columns([own.values])))
+        for index, own in columns.items()
+    }
+
+
+def schema_of(
+    surveys: dict[int, Survey], n_columns: int, names: tuple[Hashable, ...] | None, n_rows: int, shape: TreeShape
+) -> Schema:
+    """The surveys are in the order of the columns."""
+    kinds: dict[int, Kind] = {index: own.kind for index, own in surveys.items() if own.kind is not Kind.NUMBERS}
+    orders = {index: own.order for index, own in surveys.items() if own.order is not None}
+    shuffled = tuple(index for index, order in orders.items() if shape.many and order.wants_views(shape.deep))
+    n_views = min(_VIEW_CELLS // (n_rows * len(shuffled)) + 1, MAX_VIEWS) if shuffled else 1
+    blank = tuple(index for index, own in surveys.items() if names and own.is_blank and index not in kinds)
+    return Schema(n_columns, names, kinds, {at: order.levels for at, order in orders.items()}, shuffled, n_views, blank)
 
 
 def _blank_columns(columns: Iterable[np.ndarray]) -> tuple[int, ...]:
@@ -276,12 +324,12 @@ def _are_text(names: tuple[Hashable, ...] | None) -> bool:
     return names is not None and all(isinstance(name, str) for name in names)
 
 
-def _label(names: tuple[Hashable, ...] | None, index: int) -> str:
+def _label(names: Any, index: int) -> str:
     return repr(names[index] if names else index)
 
 
 @contextmanager
-def _naming(names: tuple[Hashable, ...] | None, index: int) -> Iterator[None]:
+def _naming(names: Any, index: int) -> Iterator[None]:
     """Say which column an error is about."""
     try:
         yield

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array
 
 from gpuens.data import columns
 from gpuens.data.arrays import adopted, is_on_gpu, to_host
+from gpuens.data.remote import Remote
 from gpuens_kernels.interface import MAX_COLUMNS, MAX_ROWS
 from gpuens_kernels.plan import float_type
 
@@ -20,7 +21,7 @@ _NUMERIC_KINDS = "biuf"
 
 @dataclass(frozen=True)
 class RawTable:
-    """`cells` is a narwhals frame, a 2-D NumPy or CuPy array, or a SciPy sparse matrix."""
+    """`cells` is a narwhals frame, a 2-D NumPy or CuPy array, a SciPy sparse matrix, or `Remote`."""
 
     cells: Any
     names: tuple[Hashable, ...] | None = None  # of a frame's columns
@@ -69,7 +70,12 @@ def read_table(X: Any) -> RawTable:
 
 def _converted(X: Any) -> RawTable:
     if scipy.sparse.issparse(X):
-        return RawTable(check_array(X, accept_sparse=["csr", "csc"], ensure_all_finite=False, ensure_min_samples=0))
+        X = check_array(X, accept_sparse=["csr", "csc"], ensure_all_finite=False, ensure_min_samples=0)
+        if not X.has_canonical_format:
+            (X := X.copy()).sum_duplicates()
+        return RawTable(X)
+    if isinstance(X, Remote):
+        return RawTable(X, X.names)
     if (frame := _frame(X)) is not None:
         return RawTable(frame, tuple(frame.columns))
     X = adopted(X)
@@ -91,5 +97,5 @@ def _frame(X: Any) -> nw.DataFrame[Any] | None:
         raise ValueError(f"X has several columns named {repeated[0]!r}. Columns are matched by name, so rename them.")
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise ValueError("X is a lazy frame. Collect it first.")
+        raise ValueError("X is a lazy frame. Collect it first, or for a Dask frame use gpuens.dask.")
     return frame if isinstance(frame, nw.DataFrame) else None

@@ -185,7 +185,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         if self._grown_as:
             X, trees = self._encoded(X), self._adding_trees
             require_result(X, 3 * n_classes)
-            backend = predict_backend(self.device, self.n_jobs, X, trees)
+            backend = predict_backend(self._resources, X, trees)
             for some in (Trees([tree]) for tree in trees) if staged else [trees]:
                 with self._naming_columns():
                     votes = backend.predict(some, n_classes, X, votes)

@@ -19,6 +19,7 @@ from gpuens.model.additive import Additive
 from gpuens.model.forest import Forest
 from gpuens.model.outputs import joined, likeliest
 from gpuens.training.averaging import Trainer, require_room
+from gpuens_kernels import needs
 from gpuens_kernels.interface import Backend, Trees
 
 _DEEP = 16  # levels in which a tree can undo a poor order of categories
@@ -90,8 +91,9 @@ def make_trainer(owner: TreeEstimator, params: dict[str, Any], X: Any, targets: 
             raise ValueError(f"criterion='absolute_error' runs on the CPU only, not {device!r}. Use device='auto'.")
         device = "cpu"
     work = len(targets.values) * feature_count(params["max_features"], owner._schema.n_columns) * n_trees
-    backend, n_threads = fit_backend(device, owner.n_jobs, X, work), count_threads(owner.n_jobs)
-    require_room(X.shape, targets.values.shape[1], n_trees, n_threads * (backend.name == "cpu"))
+    n_bytes, n_threads = needs.forest(X, *targets.values.shape), count_threads(owner.n_jobs)
+    backend = fit_backend(owner._resources._replace(device=device), X, work, n_bytes)
+    require_room(X, targets.values.shape[1], n_trees, n_threads * (backend.name == "cpu"))
     recipe = resolve_recipe(params, owner._schema, targets)
     return Trainer(backend, to_host(X) if backend.name == "cpu" else X, targets, recipe, n_threads)
 

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import device_of, to_host
-from gpuens.data.devices import predict_backend
+from gpuens.data.devices import Resources, predict_backend
 from gpuens.data.notices import warn
 from gpuens.data.schema import Schema, TreeShape, learn_schema
 from gpuens.data.tables import RawTable, read_table
@@ -23,6 +23,7 @@ from gpuens.estimators.parameters import Parameter
 from gpuens.estimators.selectors import marked_columns
 from gpuens.model.additive import Additive
 from gpuens.model.leaves import leaf_numbers
+from gpuens_kernels.cuda.memory import device_memory
 from gpuens_kernels.interface import Backend, Trees, ValueOutOfRange
 
 
@@ -32,6 +33,7 @@ class TreeEstimator(BaseEstimator):
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
     device: str = "auto"
+    memory_limit: float | None = None
 
     _parameters: ClassVar[dict[str, Parameter]]
     _saved: ClassVar[tuple[str, ...]] = ()  # the fitted attributes that a file holds, beside the trees
@@ -48,7 +50,7 @@ class TreeEstimator(BaseEstimator):
 
     def _fit_atomically(self, *arguments: Any) -> Self:
         fitted = copy.copy(self)
-        with fitted._naming_columns():
+        with device_memory(self.memory_limit), fitted._naming_columns():
             fitted._train(*arguments)
         self.__dict__ = fitted.__dict__
         return self
@@ -56,6 +58,10 @@ class TreeEstimator(BaseEstimator):
     def _train(self, X: Any, y: Any, sample_weight: Any) -> None:
         """Set every fitted attribute."""
         raise NotImplementedError
+
+    @property
+    def _resources(self) -> Resources:
+        return Resources(self.device, self.n_jobs, self.memory_limit)
 
     @property
     def _trees(self) -> Trees:
@@ -146,10 +152,10 @@ class TreeEstimator(BaseEstimator):
         X = self._schema.encode(read_table(X), type(self).__name__)
         return X.tocsr() if scipy.sparse.issparse(X) else X
 
-    def _walk(self, X: Any, operation: Callable[[Backend, Any], Any]) -> Any:
+    def _walk(self, X: Any, operation: Callable[[Backend, Any], Any], n_bytes: int = 0) -> Any:
         X = self._encoded(X)
         with device_of(X), self._naming_columns():
-            return operation(predict_backend(self.device, self.n_jobs, X, self._trees), X)
+            return operation(predict_backend(self._resources, X, self._trees, n_bytes=n_bytes), X)
 
     def _leaves(self, X: Any) -> Any:
         return self._walk(X, lambda backend, rows: leaf_numbers(backend, self._trees, rows))

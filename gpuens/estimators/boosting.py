@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import array_library, device_of, take_rows, to_host
@@ -24,11 +23,11 @@ from gpuens.model.packing import expect
 from gpuens.training.boosting import Fit, Watched, scores_so_far
 from gpuens.training.metrics import squeezed
 from gpuens.training.objectives import Objective, check_range, make_problem
-from gpuens_kernels import boosting
+from gpuens_kernels import boosting, needs
 from gpuens_kernels.boost_plan import least_histogram_bytes, without_idle_limit
 from gpuens_kernels.boosting import Shape
 from gpuens_kernels.interface import Trees
-from gpuens_kernels.plan import float_type
+from gpuens_kernels.plan import float_type, is_thin
 
 _TREES_PER_FULL_ONE = 10  # boosted trees that take as long as one of a forest
 _NO_WEIGHTS = np.empty(0)
@@ -135,20 +134,22 @@ class Boosting(TreeEstimator):
         X, targets, _ = data
         (n_rows, n_columns), n_outputs = (len(targets.values), X.shape[1]), model.n_outputs
         n_trees = n_outputs * int(self._setting("n_estimators"))
-        backend = fit_backend(self.device, self.n_jobs, X, n_rows * n_columns * n_trees // _TREES_PER_FULL_ONE)
-        on_cpu = backend.name == "cpu"
-        n_bytes = n_columns * (2 * n_rows + 2**15) * on_cpu + n_rows * (16 * n_outputs + 44) + 200 * n_trees
-        require_memory(n_bytes, "This fit", "Use fewer rows, columns, classes or rounds.")
-        X = to_host(X) if on_cpu else X
-        table = backend.bin(X.tocsc() if scipy.sparse.issparse(X) else X, targets.rows, max_bins)
-        table = table._replace(varying=table.varying[table.varying < n_open])
         problem, unit = make_problem(objective, targets, self.subsample, model.seed)
-        problem = problem._replace(n_outputs=n_outputs)
-        scores = np.empty((n_outputs, n_rows))
+        problem, work = problem._replace(n_outputs=n_outputs), n_rows * n_columns * n_trees // _TREES_PER_FULL_ONE
+        widest = without_idle_limit(self._shape(targets, n_columns, unit), n_rows)
+        backend = fit_backend(self._resources, X, work, needs.booster(X, n_rows, problem, widest))
+        on_cpu = backend.name == "cpu"
+        codes = 2 * needs.sparse_codes(X, max_bins) if is_thin(X) else n_columns * (2 * n_rows + 2**15) * on_cpu
+        n_bytes = codes + n_rows * (16 * n_outputs + 44) + 200 * n_trees
+        require_memory(n_bytes, "This fit", "Use fewer rows, columns, classes or rounds.")
+        X, scores = to_host(X) if on_cpu else X, np.empty((n_outputs, n_rows))
         rows = held_rows(backend, X, targets.rows) if model.n_rounds else None
         scores[:] = to_host(scores_so_far(backend, model, rows, data.start(model))).T
+        del rows
+        table = backend.bin(X, targets.rows, max_bins)
+        table = table._replace(varying=table.varying[table.varying < n_open])
         shape = without_idle_limit(self._shape(targets, len(table.varying), unit), n_rows)
-        n_bytes = least_histogram_bytes(table, problem, shape) * on_cpu
+        n_bytes = least_histogram_bytes(table, problem, shape) if on_cpu else 0
         require_memory(
             n_bytes, "A tree's histograms", "Use a smaller max_depth, or another grow_policy or multi_strategy."
         )
@@ -197,7 +198,7 @@ class Boosting(TreeEstimator):
     ) -> Iterator[Any]:
         """Yield `finish(scores)`: of the given rounds once, or else after each round."""
         encoded, model = self._encoded(X), self._boosted
-        backend, start = predict_backend(self.device, self.n_jobs, encoded, model.trees), self._margins(X, margins)
+        backend, start = predict_backend(self._resources, encoded, model.trees), self._margins(X, margins)
         start = model.start[None] if start is None else start
         if start.shape not in ((1, model.n_outputs), (encoded.shape[0], model.n_outputs)):
             raise ValueError(f"base_margin has shape {start.shape}; expected {(encoded.shape[0], model.n_outputs)}.")

@@ -1,16 +1,18 @@
 """Give a `BoostedTrees*` fit the statistics of its categories."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuens.data.arrays import device_of
+from gpuens.data.devices import Resources
+from gpuens.data.remote import Remote
 from gpuens.data.schema import Schema
 from gpuens.data.targets import Targets
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
 from gpuens.training.selection import best_combinations, telling_categories
-from gpuens.training.summaries import Summariser, joined, keys_of
+from gpuens.training.summaries import Key, Summariser, Summary, joined, keys_of
 
 _PILOT: dict[str, Any] = {
     "n_estimators": 30,
@@ -27,32 +29,46 @@ _PILOT: dict[str, Any] = {
 }
 
 
+class Selection(NamedTuple):
+    """What the choice of summaries takes from the estimator."""
+
+    directions: np.ndarray
+    groups: np.ndarray
+    max_combinations: int
+    resources: Resources
+
+    def choose(self, summariser: Summariser) -> tuple[list[Summary], list[Key]]:
+        """Return the summaries of lone categories, and the keys of combinations."""
+        from gpuens import BoostedTreesRegressor  # which imports this module
+
+        def may_join(first: int, second: int) -> bool:
+            groups = self.groups
+            return not self.directions[second] and (not groups.size or (groups[first] & groups[second]).any())
+
+        def pilot(rows: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            model = BoostedTreesRegressor(**_PILOT, **self.resources._asdict())
+            with device_of(summariser.X):
+                return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
+
+        lone = list(map(summariser.summarise, telling_categories(summariser)))
+        return lone, best_combinations(summariser, lone, may_join, pilot, self.max_combinations)
+
+
 def with_summaries(estimator: Any, X: Any, targets: Targets, seed: int) -> tuple[Schema, Any]:
     """Return the estimator's schema with its summaries, and the matrix to train on."""
-    from gpuens import BoostedTreesRegressor  # which imports this module
-
     schema = estimator._schema
     if not (schema.levels and estimator.target_statistics):
         return schema, X
     directions = spelt_directions(estimator.monotone_constraints, schema)
     groups = interaction_groups(estimator.interaction_constraints, schema)
-
-    def may_join(first: int, second: int) -> bool:
-        return not directions[second] and (not groups.size or (groups[first] & groups[second]).any())
-
-    def pilot(rows: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        model = BoostedTreesRegressor(**_PILOT, device=estimator.device, n_jobs=estimator.n_jobs)
-        with device_of(X):
-            return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
-
-    summariser = Summariser(schema, X, targets, seed)
-    summaries = list(map(summariser.summarise, telling_categories(summariser)))
-    summaries += map(
-        summariser.summarise, best_combinations(summariser, summaries, may_join, pilot, int(estimator.max_combinations))
-    )
-    if not summaries:
-        return schema, X
-    return replace(schema, summaries=joined(summaries, schema.n_columns)), summariser.widened(summaries)
+    selection = Selection(directions, groups, int(estimator.max_combinations), estimator._resources)
+    if isinstance(X, Remote):
+        summaries, X = X.summarised(schema, selection, targets, seed)
+    else:
+        summaries, keys = selection.choose(summariser := Summariser(schema, X, targets, seed))
+        summaries += map(summariser.summarise, keys)
+        X = summariser.widened(summaries) if summaries else X
+    return replace(schema, summaries=joined(summaries, schema.n_columns)) if summaries else schema, X
 
 
 def summarised_again(schema: Schema, X: Any, targets: Targets, seed: int) -> tuple[Any, int]:

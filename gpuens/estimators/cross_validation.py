@@ -11,6 +11,7 @@ from gpuens.estimators.boosting import Boosting
 from gpuens.estimators.parameters import is_int
 from gpuens.training.boosting import ROUNDS_AHEAD, Fit, Patience
 from gpuens.training.monitoring import counting_rounds
+from gpuens_kernels.cuda.memory import device_memory
 
 
 def cv(
@@ -51,9 +52,14 @@ def cv(
         raise ValueError(f"early_stopping_rounds must be None or an int of at least 1. Got {early_stopping_rounds!r}.")
     X, y, sample_weight = adopted(X), to_host(y), to_host(sample_weight)
     folds = check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, to_host(groups))
-    started = [
-        _start_fold(clone(estimator), (X, y, sample_weight), train, test, return_train_score) for train, test in folds
-    ]
+    with device_memory(estimator.memory_limit):
+        return _run_folds(estimator, (X, y, sample_weight), folds, early_stopping_rounds, return_train_score)
+
+
+def _run_folds(
+    estimator: Any, data: tuple[Any, ...], folds: Any, early_stopping_rounds: int | None, watches_training: bool
+) -> dict[str, np.ndarray]:
+    started = [_start_fold(clone(estimator), data, train, test, watches_training) for train, test in folds]
     own = getattr(estimator, "early_stopping_rounds", getattr(estimator, "n_iter_no_change", None))
     patience, fits = Patience(early_stopping_rounds or own, started[0][0]._rises()), [fit for _, fit in started]
     means, n_rounds = [], min(int(model._setting("n_estimators")) for model, _ in started)

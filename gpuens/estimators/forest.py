@@ -125,7 +125,7 @@ class _ForestRegressor(AveragedRegressor, _Forest):
             result = joined([own.quantiles(backend, self._trees, rows, levels.ravel()) for own in self._neighbours])
             return result.reshape(*result.shape[:-1], *levels.shape)
 
-        return self._walk(X, predict)
+        return self._walk(X, predict, self._neighbours[0].members.nbytes + 8 * sum(map(len, self._trees)))
 
 
 @documented

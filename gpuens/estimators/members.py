@@ -9,7 +9,7 @@ from gpuens.estimators.averaged import AveragedTrees
 from gpuens.estimators.parameters import CLASS_CRITERION, PARAMETERS, REGRESSION_CRITERION, Parameter
 
 _TREE_MODULES = "sklearn.tree._classes", "gpuens.estimators.tree"
-_OWN = "categorical_features", "random_state", "n_jobs", "device"
+_OWN = "categorical_features", "random_state", "n_jobs", "device", "memory_limit"
 
 
 def member_parameter(default: str) -> Parameter:

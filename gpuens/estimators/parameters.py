@@ -129,6 +129,11 @@ PARAMETERS = {
         lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value) is not None,
         "Where to fit. 'auto' takes a GPU if the job is large or X is already there. 'cuda' never falls back.",
     ),
+    "memory_limit": Parameter(
+        "None or a number of at least 1",
+        lambda value: value is None or (isinstance(value, Real) and 1 <= float(value) < np.inf),
+        "The most bytes to take on a GPU, beside a device X and CUDA's own. None is what is free.",
+    ),
     "oob_score": Parameter(
         "a bool or a function of (y_true, y_pred)",
         lambda value: _is_bool(value) or callable(value),

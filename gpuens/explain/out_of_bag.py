@@ -46,8 +46,8 @@ def oob_permutation_importance(
     """Return how far the out-of-bag score falls when each column is shuffled. X and y are those of the fit.
 
     The model is a forest or bagged trees that drew samples. The score is that of `oob_score_`, or else
-    `metric(y_true, y_pred)`. As in scikit-learn, the result has `importances`, [n_columns, n_repeats], and their
-    `importances_mean` and `importances_std`.
+    `metric(y_true, y_pred)`, which must be higher when better. As in scikit-learn, the result has `importances`,
+    [n_columns, n_repeats], and their `importances_mean` and `importances_std`.
     """
     if not is_int(n_repeats, 1):
         raise ValueError(f"n_repeats must be an int of at least 1. Got {n_repeats!r} instead.")
@@ -103,6 +103,8 @@ def oob_curve(model: Any, X: Any, y: Any, *, metric: Callable[..., float] | None
 
 def _training(model: Any, X: Any, y: Any, metric: Any, caller: str, n_repeats: int) -> _Training:
     """Check that the model left rows out, and that these are its rows."""
+    if metric is not None and not callable(metric):
+        raise ValueError(f"metric must be a function of (y_true, y_pred) that is higher when better. Got {metric!r}.")
     is_resampled = isinstance(tree_model(model, caller), Resampled)
     if not (is_resampled and all(fit.n_draws for fit in model._forest.bootstraps)):
         raise ValueError(
@@ -110,7 +112,7 @@ def _training(model: Any, X: Any, y: Any, metric: Any, caller: str, n_repeats: i
             "rows. Score it on held-out data, with sklearn.inspection.permutation_importance for importances."
         )
     forest, X = model._forest, model._encoded(X)
-    backend = predict_backend(model.device, model.n_jobs, X, forest.trees, 1 + n_repeats * X.shape[1])
+    backend = predict_backend(model._resources, X, forest.trees, 1 + n_repeats * X.shape[1])
     X = held_rows(backend, X, None)
     with model._naming_columns():
         slots = to_host(backend.apply(Trees(forest.trees[fit.trees.start] for fit in forest.bootstraps), X))

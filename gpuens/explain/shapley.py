@@ -10,7 +10,7 @@ from gpuens.data.devices import predict_backend
 from gpuens.data.schema import Schema
 from gpuens.estimators.access import is_combined, whole_sum
 from gpuens.model.additive import Additive
-from gpuens.model.shapley import shapley_values
+from gpuens.model.shapley import batch_bytes, shapley_values
 from gpuens_kernels.plan import dense
 
 _NODES_PER_WALK = 16  # explaining this many takes as long as predicting from a tree
@@ -53,7 +53,7 @@ def explained(model: Any, X: Any) -> Explanation:
         )
     matrix, cost = model._encoded(X), sum(map(len, additive.trees)) / len(additive.trees) / _NODES_PER_WALK
     with device_of(matrix), model._naming_columns():
-        backend = predict_backend(model.device, model.n_jobs, matrix, additive.trees, cost)
+        backend = predict_backend(model._resources, matrix, additive.trees, cost, batch_bytes(additive))
         values, means = shapley_values(additive, backend, matrix)
         data = np.array(dense(to_host(matrix)[:, : additive.schema.n_columns]), float)
     values, means = _as_predicted(additive, values, 0.0), _as_predicted(additive, means, 1.0)
@@ -96,9 +96,8 @@ def _of_vote(model: Any, X: Any) -> Explanation:
             f"this {type(model).__name__}."
         )
     weights = [1.0] * len(model.estimators) if model.weights is None else model.weights
-    kept = [
-        (name, weight) for (name, member), weight in zip(model.estimators, weights, strict=True) if member != "drop"
-    ]
+    fitted = zip(model.named_estimators_.items(), weights, strict=True)
+    kept = [(name, weight) for (name, member), weight in fitted if not isinstance(member, str)]
     for name, _ in kept:
         if whole_sum(model.named_estimators_[name], "shap_values").link not in ("none", "shares"):
             raise ValueError(f"shap_values needs a sum of trees, and what member {name!r} gives to the vote is none.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuens.data.arrays import array_library, device_of
+from gpuens.data.arrays import to_host
 from gpuens.data.schema import Schema
 from gpuens.data.tables import read_table
 from gpuens.estimators.access import tree_model
@@ -18,11 +18,9 @@ class Encoder:
 
     _schema: Schema
 
-    def transform(self, X: Any) -> Any:
-        """Return X as the dense float64 matrix that `to_treelite`'s model takes. Device input gets device output."""
-        matrix = dense(self._schema.encode(read_table(X), "the model"))
-        with device_of(matrix):
-            return array_library(matrix).ascontiguousarray(matrix, np.float64)
+    def transform(self, X: Any) -> np.ndarray:
+        """Return X as the dense float64 matrix that `to_treelite`'s model takes: a new one, on the host."""
+        return np.array(dense(to_host(self._schema.encode(read_table(X), "the model"))), np.float64, order="C")
 
     def __repr__(self) -> str:
         return f"<Encoder of {self._schema.n_columns:,} columns as {self._schema.width:,} of numbers>"

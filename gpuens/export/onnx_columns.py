@@ -38,14 +38,13 @@ def _input_names(schema: Schema, keys: dict[int, np.ndarray]) -> list[str] | Non
     return titles if len(set(titles) - {""}) == len(titles) else [f"x{index}" for index in range(len(titles))]
 
 
-def onnx_inputs(model: Any, X: Any, dtype: Any = np.float64) -> dict[str, np.ndarray]:
-    """Return a table as the inputs of `to_onnx(model, dtype)`, for onnxruntime's `run`."""
+def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
+    """Return a table as the inputs of `to_onnx(model)`, for onnxruntime's `run`."""
     schema = tree_model(model, "onnx_inputs")._schema
     keys, numbers = {index: _keys(schema, index) for index in schema.levels}, dense(to_host(model._encoded(X)))
-    columns = list(numbers[:, : schema.n_columns].astype(dtype).T)
+    columns = list(numbers[:, : schema.n_columns].astype(float).T)
     for index, levels in keys.items():
-        raw = levels[np.nan_to_num(numbers[:, index], nan=-1).astype(int)]
-        columns[index] = raw.astype(dtype) if raw.dtype == float else raw
+        columns[index] = levels[np.nan_to_num(numbers[:, index], nan=-1).astype(int)]
     if (names := _input_names(schema, keys)) is None:
         return {"X": np.column_stack(columns)}
     return {name: np.ascontiguousarray(column)[:, None] for name, column in zip(names, columns, strict=True)}
@@ -54,18 +53,16 @@ def onnx_inputs(model: Any, X: Any, dtype: Any = np.float64) -> dict[str, np.nda
 class Columns:
     """Declares a graph's inputs. Each column is a [rows, 1] tensor."""
 
-    def __init__(self, graph: Graph, schema: Schema, dtype: Any) -> None:
+    def __init__(self, graph: Graph, schema: Schema) -> None:
         self._graph, self._schema = graph, schema
         self._keys = {index: _keys(schema, index) for index in schema.levels}
         self._level, self._summary = cache(self._find_level), cache(self._find_summary)
         names, types = _input_names(schema, self._keys), {at: keys.dtype for at, keys in self._keys.items()}
         self._is_one = names is None
         if names is None:
-            self._inputs = [graph.cast(graph.input("X", dtype, schema.n_columns), float)]
-            return
-        own = {index: kind for index, kind in types.items() if kind != np.float64}
-        inputs = [graph.input(name, own.get(index, dtype), 1) for index, name in enumerate(names)]
-        self._inputs = [tensor if index in own else graph.cast(tensor, float) for index, tensor in enumerate(inputs)]
+            self._inputs = [graph.input("X", float, schema.n_columns)]
+        else:
+            self._inputs = [graph.input(name, types.get(index, float), 1) for index, name in enumerate(names)]
 
     def matrix(self, used: np.ndarray) -> tuple[str, np.ndarray]:
         """Return a tensor that has these columns of the trees' matrix, and each one's place in it."""

@@ -26,16 +26,14 @@ class _Layer(NamedTuple):
     amounts: np.ndarray
 
 
-def to_onnx(model: Any, dtype: Any = np.float64) -> Any:
-    """Return an `onnx.ModelProto` that takes raw columns. `dtype`, float64 or float32, is that of their numbers.
+def to_onnx(model: Any) -> Any:
+    """Return an `onnx.ModelProto` that takes raw columns. Their numbers are float64.
 
     The input is "X", [rows, columns], unless a column is text: then each column is a [rows, 1] input of its own name.
     `onnx_inputs` makes these from a table. The output is "predictions", or else "label" and "probabilities".
     """
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64. Got {dtype!r} instead.")
     additive, graph = whole_sum(model, "to_onnx"), Graph()
-    sums = _sums(graph, Columns(graph, additive.schema, dtype), additive)
+    sums = _sums(graph, Columns(graph, additive.schema), additive)
     scores = graph("Add", graph("Div", sums, float(additive.divisor)), additive.start)
     if additive.classes:
         _classify(graph, additive, scores)

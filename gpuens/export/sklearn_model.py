@@ -8,7 +8,9 @@ from sklearn.base import clone, is_classifier
 
 from gpuens.estimators.access import is_combined, tree_model
 from gpuens.estimators.base import TreeEstimator
+from gpuens.export.ranks import with_ranks
 from gpuens.model.nodes import Nodes, each_tree
+from gpuens_kernels.cpu.links import add_up
 
 _LEFT_BEHIND = "categorical_features", "criterion", "estimator", "init", "monotonic_cst"  # their forms may differ
 _SHARED = (
@@ -31,7 +33,8 @@ def to_sklearn(model: Any) -> Any:
     """Return a fitted estimator of scikit-learn that predicts as the model does, or raise and say why there is none.
 
     It has the same class name, but `BoostedTrees*` becomes `HistGradientBoosting*`. A vote or a stack keeps its members
-    of other libraries.
+    of other libraries. A forest that splits between values that float32 cannot tell apart becomes the last step of a
+    pipeline, whose first step turns those columns into ranks.
     """
     if is_combined(model):
         return _combined(model)
@@ -43,6 +46,10 @@ def to_sklearn(model: Any) -> Any:
         )
     if getattr(model, "_is_real", False):
         raise ValueError("scikit-learn's AdaBoost has no algorithm='SAMME.R'. Use to_onnx or to_treelite.")
+    if hasattr(model, "_forest") and (ranked := with_ranks(model)):
+        from sklearn.pipeline import Pipeline  # slow to import
+
+        return Pipeline([("ranks", ranked[0]), ("trees", to_sklearn(ranked[1]))])
     twin = _histogram_booster(model) if hasattr(model, "params_") else _namesake(model)
     vars(twin).update(copy.deepcopy({name: vars(model)[name] for name in _SHARED if name in vars(model)}))
     return twin
@@ -94,6 +101,9 @@ def _namesake(model: Any) -> Any:
 def _classic_booster(twin: Any, model: Any) -> Any:
     """The twin has one learning rate, so rounds of another have it in their leaves."""
     rates, trees = model._boosted.rates, np.array(model.estimators_)
+    twin.n_estimators = len(rates)
+    if model._classes:
+        twin.loss = "exponential" if model._link_name == "half logit" else "log_loss"
     _started(twin, model, n_estimators=1).learning_rate = rate = float(rates.max())
     for own_rate, round_ in zip(rates, trees, strict=True):
         for tree in round_ if own_rate != rate else ():
@@ -127,8 +137,12 @@ def _histogram_booster(model: Any) -> Any:
 
 def _predictor(like: Any, nodes: Nodes, amounts: np.ndarray) -> Any:
     tree, is_split = copy.copy(like), nodes.tags >= 0
+    shares = np.ceil(nodes.weights / nodes.weights[0] * 2**31) * ~is_split  # tools weigh branches by "count"
+    counts = (
+        nodes.n_rows if np.array_equal(nodes.n_rows, nodes.weights) else add_up(nodes.rights, shares[:, None])[:, 0]
+    )
     tree.nodes = records = np.zeros(len(is_split), like.nodes.dtype)
-    records["value"][~is_split], records["is_leaf"], records["count"] = amounts, ~is_split, nodes.n_rows
+    records["value"][~is_split], records["is_leaf"], records["count"] = amounts, ~is_split, counts
     records["left"], records["right"] = np.arange(1, len(records) + 1) * is_split, nodes.rights * is_split
     records["feature_idx"], records["missing_go_to_left"] = (nodes.tags >> 1) * is_split, nodes.tags & is_split
     records["num_threshold"], records["depth"] = nodes.thresholds, nodes.depths

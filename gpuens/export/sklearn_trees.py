@@ -11,6 +11,7 @@ from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from gpuens.data.schema import Schema
 from gpuens.data.tables import read_table
+from gpuens.export.ranks import is_blurred
 from gpuens.model.boosted import Boosted
 from gpuens.model.forest import Forest
 from gpuens.model.nodes import Nodes, describe_tree
@@ -71,7 +72,7 @@ def _tree(
 
 
 def _thresholds(nodes: Nodes, schema: Schema, index: int, singles: bool) -> np.ndarray:
-    """Return thresholds for an X that has been rounded to float32."""
+    """Return the thresholds, if they serve an X that has been rounded to float32."""
     columns, exact = np.where(nodes.tags < 0, -1, schema.sources[nodes.tags.clip(0) >> 1]), nodes.thresholds
 
     def refuse(splits: np.ndarray, reason: str) -> None:
@@ -80,17 +81,12 @@ def _thresholds(nodes: Nodes, schema: Schema, index: int, singles: bool) -> np.n
             raise ValueError(f"Tree {index} cannot be a scikit-learn tree: it splits column {name} {reason}")
 
     refuse(np.isin(columns, list(schema.levels)), "by category, which that cannot hold. Encode the column as numbers.")
-    with np.errstate(over="ignore"):
-        rounded, beyond = exact.astype(np.float32), np.nextafter(exact, np.inf).astype(np.float32)
-        if singles:
-            is_edge = rounded < beyond
-            return np.where(is_edge | (rounded <= exact), rounded, np.nextafter(rounded, -np.inf))
     refuse(
-        (columns >= 0) & (rounded == beyond) & np.isfinite(exact),
+        (columns >= 0) & is_blurred(exact) & (not singles),
         "between values that float32 cannot tell apart, so rows would be routed differently. Shift or rescale the "
         "column, or fit on float32.",
     )
-    return rounded
+    return exact
 
 
 class SklearnTrees(Sequence[Any]):

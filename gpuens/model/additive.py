@@ -11,7 +11,7 @@ from gpuens.data.schema import Schema
 from gpuens_kernels.cpu.flat import Flat, flatten
 from gpuens_kernels.interface import Trees
 
-_BATCH_NUMBERS = 2**20  # nodes × parts
+BATCH_NUMBERS = 2**20  # nodes × parts
 
 
 class Additive(NamedTuple):
@@ -41,7 +41,7 @@ class Additive(NamedTuple):
 
     def batches(self) -> Iterator[tuple[range, Flat]]:
         """Yield runs of trees, with their lists."""
-        ends = np.cumsum([len(tree) * self.n_parts for tree in self.trees]) // _BATCH_NUMBERS
+        ends = np.cumsum([len(tree) * self.n_parts for tree in self.trees]) // BATCH_NUMBERS
         for first, end in pairwise([*np.unique(ends, return_index=True)[1].tolist(), len(self.trees)]):
             yield range(first, end), leaf_lists(Trees(self.trees[first:end]))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuens.data.memory import require_memory
-from gpuens.model.additive import Additive
+from gpuens.model.additive import BATCH_NUMBERS, Additive
 from gpuens.model.leaves import derived
 from gpuens.model.nodes import outline
 from gpuens_kernels.cpu.games import Outline, list_games
@@ -34,6 +34,12 @@ def shapley_values(additive: Additive, backend: Backend, X: Any) -> tuple[np.nda
         own = backend.shapley(games, X).reshape(shape) * (math.ldexp(1.0, -shift) / additive.divisor)
         values, means = np.add(values, own, out=own) if values.size else own, means + own_means
     return values, additive.start + means / additive.divisor
+
+
+def batch_bytes(additive: Additive) -> int:
+    """Return about the most that the games of a batch take."""
+    n_nodes = list(map(len, additive.trees))
+    return min(sum(n_nodes), max(n_nodes) + BATCH_NUMBERS // additive.n_parts) * (32 + 4 * additive.n_parts)
 
 
 def _batches(additive: Additive) -> Iterator[_Batch]:

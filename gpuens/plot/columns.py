@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from gpuens.estimators.access import tree_model
+from gpuens.data.schema import Level
+from gpuens.estimators.access import is_combined, tree_model
 from gpuens.estimators.parameters import is_int
 from gpuens.explain import importances
 from gpuens.explain.shapley import explained
@@ -22,7 +23,10 @@ def importance(model: Any, kind: Any = "gain", *, top: int = 20, ax: Any = None)
     `kind` is "gain", "split" or "cover", or a result of `oob_permutation_importance` or of scikit-learn's
     `permutation_importance`, whose standard deviations become error bars.
     """
-    names = tree_model(model, "plot.importance")._schema.titles
+    if is_combined(model) and not isinstance(kind, str):
+        names = list(getattr(model, "feature_names_in_", [f"x{index}" for index in range(model.n_features_in_)]))
+    else:
+        names = tree_model(model, "plot.importance")._schema.titles
     if isinstance(kind, str):
         sizes, errors, meaning = importances(model, kind), None, f"Share of {'splits' if kind == 'split' else kind}"
     elif np.shape(getattr(kind, "importances_mean", ())) == (len(names),):
@@ -39,7 +43,8 @@ def shap_summary(model: Any, X: Any = None, *, output: Any = None, top: int = 20
     """Draw a swarm of SHAP values for each of the `top` columns, coloured by the column's value.
 
     Pass a model and X, or a result of `shap_values` alone. `output` is the name or the position of the class or output
-    to show; by default, the last. Categories and missing values are grey. At most 2,000 rows are drawn.
+    to show, if there are several scores; by default, the last. Categories and missing values are grey.
+    At most 2,000 rows are drawn.
     """
     if hasattr(model, "base_values") == (X is not None):
         raise ValueError("shap_summary takes a model and X, or a result of shap_values and no X.")
@@ -74,6 +79,8 @@ def _lines(ax: Any, names: list[str], sizes: np.ndarray, top: int) -> tuple[Any,
 def _of_output(explanation: Any, output: Any) -> tuple[np.ndarray, str]:
     """A class's name goes before a position."""
     values = np.asarray(explanation.values)
+    if np.ndim(explanation.data) < 2:
+        raise ValueError("shap_summary needs the values of a table of rows, not of one row or one column.")
     if values.ndim == 2 and output is None:
         return values, "SHAP value"
     names = list(map(str, explanation.output_names)) if values.ndim == 3 else []
@@ -93,7 +100,7 @@ def _swarm(places: np.ndarray, lowest: float, highest: float) -> np.ndarray:
 
 def _ranks(explanation: Any, rows: np.ndarray, column: int) -> np.ndarray:
     """Return shares from 0 to 1, or NaN."""
-    if explanation.display_data is not None and isinstance(explanation.display_data[0, column], str):
+    if explanation.display_data is not None and isinstance(explanation.display_data[0, column], Level):
         return np.full(len(rows), np.nan)
     ranks = rankdata(np.asarray(explanation.data)[rows, column].astype(float), nan_policy="omit")
     lowest, highest = np.nanmin(ranks, initial=np.inf), np.nanmax(ranks, initial=-np.inf)

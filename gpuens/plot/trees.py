@@ -15,6 +15,7 @@ from gpuens_kernels.interface import Trees
 from gpuens_kernels.rules.summaries import COLUMN
 
 _ROOM = 24  # letters in a line
+_MOST_LEVELS = 4
 _MOST_ENDS = 128
 _FONT_SIZE = 9
 
@@ -94,10 +95,12 @@ def _test(schema: Schema, nodes: Nodes, node: int) -> list[str]:
             for level, rank in zip(schema.levels[columns[0]], schema.ranks[place], strict=False)
             if rank <= threshold
         ]
-        listed = ", ".join(shortened(level if level.strip() else repr(level), 10) for level in levels[:3])
-        return [*name, f"is {listed}", *[f"or {len(levels) - 3:,} more"] * (len(levels) > 3), *missing]
+        shown = levels if len(levels) <= _MOST_LEVELS else levels[: _MOST_LEVELS - 1]
+        spelt = [shortened(level if level.strip() else repr(level), _ROOM - 3) for level in shown]
+        spelt += [f"{len(levels) - len(shown):,} more"] * (shown != levels)
+        return [*name, *(f"{'or' if place else 'is'} {level}" for place, level in enumerate(spelt)), *missing]
     if columns[0] in schema.kinds:
-        return [*name, f"≤ {str(schema.spelt(columns[0], np.array([threshold]))[0]).replace('T', ' ')}", *missing]
+        return [*name, f"≤ {schema.spelt(columns[0], np.array([threshold]))[0]}", *missing]
     return [*name, f"≤ {threshold:,.{max(6, len(f'{threshold:.0f}') + 1) if abs(threshold) < 1e15 else 6}g}", *missing]
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from gpuens.data.memory import require_memory
 from gpuens.data.targets import Targets
@@ -13,9 +12,10 @@ from gpuens.training.balancing import class_factors
 from gpuens.training.monitoring import watching
 from gpuens.training.pruning import Cutback, grow_pruned, weakest_links
 from gpuens.training.statistics import make_statistics
+from gpuens_kernels import needs
 from gpuens_kernels.cpu.pruning import list_splits
 from gpuens_kernels.interface import Backend, Bootstraps, Grown, Growth, Impurity, Progress, Pruning
-from gpuens_kernels.plan import float_type
+from gpuens_kernels.plan import float_type, is_thin
 
 _BYTES_PER_TREE = 200  # beside its nodes
 
@@ -44,7 +44,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.reweigh(self.targets.weights)
-        self.table = self.backend.bin(self.X.tocsc() if scipy.sparse.issparse(self.X) else self.X, self.targets.rows)
+        self.table = self.backend.bin(self.X, self.targets.rows)
 
     def reweigh(self, weights: np.ndarray | None) -> None:
         """Give the rows these weights from now on."""
@@ -94,10 +94,10 @@ def _ignore(n_trees: int, n_bytes: int) -> None:
     pass
 
 
-def require_room(shape: tuple[int, int], n_outputs: int, n_trees: int, n_threads: int) -> None:
+def require_room(X: Any, n_outputs: int, n_trees: int, n_threads: int) -> None:
     """Refuse a fit whose working memory cannot be had. `n_threads` is 0 if it runs on a GPU."""
-    n_rows, n_columns = shape
-    codes = n_columns * (3 * n_rows + 2**13) if n_threads else 0
+    n_rows, n_columns = X.shape
+    codes = 2 * needs.sparse_codes(X, None) if is_thin(X) else n_columns * (3 * n_rows + 2**13) * bool(n_threads)
     rows = n_rows * (24 * (1 + n_outputs) + 40 * min(n_threads, n_trees))
     advice = "Use fewer rows, columns, trees or threads."
     require_memory(codes + rows + n_trees * (16 * n_columns + _BYTES_PER_TREE), "This fit", advice)

@@ -73,7 +73,7 @@ class Fit:
             raise ValueError(f"A gradient or a leaf was not finite by round {rounds[-1]}. {advice}") from None
         in_round = self.earlier.trees_per_round
         trees = unflatten(flat, np.zeros(len(rounds) * in_round, int), n_outputs)
-        for index, losses in enumerate(round_losses(result, in_round, self.booster.scores.shape[1])):
+        for index, losses in enumerate(round_losses(result, in_round, self.problem.all_rows)):
             first, end = index * in_round, (index + 1) * in_round
             yield Round(Trees(trees[first:end]), figures[starts[first] : starts[end]], losses)
 

@@ -102,5 +102,6 @@ def make_problem(objective: Objective, targets: Targets, subsample: float, seed:
         classic=objective.classic,
         subsample=float(subsample),
         seed=seed,
+        all_rows=len(targets.values),
     )
     return problem, unit * targets.weight_unit

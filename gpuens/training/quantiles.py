@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuens.data.arrays import to_host
+from gpuens.data.arrays import is_on_gpu, to_host
 from gpuens.data.devices import held_rows
 from gpuens.model.forest import Forest
 from gpuens.model.neighbours import Neighbours
 from gpuens.training.averaging import Trainer
 from gpuens.training.out_of_bag import in_bag
 from gpuens_kernels.cpu.pools import list_members, ranks_at, shares_up_to
+from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import Trees
 from gpuens_kernels.plan import runs
@@ -78,8 +79,14 @@ def _listed(forest: Forest, trainer: Trainer, X: Any) -> _Listed:
     rows = np.sort(np.random.RandomState(0).permutation(n_rows)[:_MOST_ROWS])
     members: dict[int, list[np.ndarray]] = {}
     sampled, ranked = np.empty((len(rows), len(trees)), np.int64), places[orders]
-    for part in runs(len(trees), max(_SLOTS_AT_ONCE // X.shape[0], trainer.n_threads)):
+    paths, keys = (
+        np.zeros(X.shape[0], np.int64),
+        np.random.RandomState(0).randint(2**63, size=len(trees), dtype=np.int64),
+    )
+    for part in runs(len(trees), max(_SLOTS_AT_ONCE // X.shape[0], 1 if is_on_gpu(X) else trainer.n_threads)):
         reached = to_host(trainer.backend.apply(Trees(trees[part]), X))
+
+        paths += reached @ keys[part]
 
         def work(numbers: Queue[int], reached: np.ndarray = reached, first: int = part.start) -> None:
             for tree in numbers:
@@ -103,7 +110,23 @@ def _listed(forest: Forest, trainer: Trainer, X: Any) -> _Listed:
         )
         for output, order in enumerate(orders)
     ]
+    _hide_copies(forest, _first_copies(paths[places], targets.values), rows, sampled)
     return _Listed(outputs, rows, sampled)
+
+
+def _first_copies(paths: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each row's first copy. Rows are copies if they take the same paths, and all that do have one target."""
+    _, firsts, groups = np.unique(paths, return_index=True, return_inverse=True)
+    is_mixed = np.bincount(groups, (values != values[firsts[groups]]).any(axis=1)) > 0
+    return np.where(is_mixed[groups], np.arange(len(paths)), firsts[groups])
+
+
+def _hide_copies(forest: Forest, firsts: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+    """A row is not out of bag where a copy of it was drawn."""
+    for tree in range(len(forest.trees) if (firsts != np.arange(len(firsts))).any() else 0):
+        is_drawn = np.zeros(len(firsts), bool)
+        is_drawn[firsts[drawn_rows(forest.stage_of(tree).bootstraps._replace(rows=None), tree)]] = True
+        slots[is_drawn[firsts[rows]], tree] = -1
 
 
 def _best(

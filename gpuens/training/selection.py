@@ -19,7 +19,7 @@ from gpuens_kernels.plan import refuse_out_of_range
 #: It fits (X, responses, weights), and returns its predictions for X.
 Pilot = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_SAMPLE_ROWS = 2**16
+SAMPLE_ROWS = 2**16
 _FEWEST_CELLS = 32  # trees find their way through fewer
 _TRIES_PER_COLUMN = 64
 _QUANTILES = 0.25, 0.5, 0.75
@@ -42,7 +42,7 @@ def best_combinations(
     summariser: Summariser, lone: list[Summary], may_join: Callable[[int, int], bool], pilot: Pilot, most: int
 ) -> list[Key]:
     """Judge each by what it explains of a small model's residuals, beyond what its two columns do."""
-    rows, n_columns = summariser.order[:_SAMPLE_ROWS], summariser.schema.n_columns
+    rows, n_columns = summariser.order[:SAMPLE_ROWS], summariser.schema.n_columns
     X = to_host(take_rows(summariser.X, rows))
     refuse_out_of_range(X)
     keys = list(islice(_candidates(summariser, X, may_join), _TRIES_PER_COLUMN * n_columns if most else 0))

@@ -25,6 +25,8 @@ from gpuens_kernels.rules.boost.tree import (
 from gpuens_kernels.rules.memory import offset
 
 _BATCH_BYTES = 2**25  # of nodes
+_FEWEST_ROWS = 2000  # a tree of fewer rows takes about as long as one of this many
+_MOST_CELLS = 2_000_000_000
 
 
 def most_splits(shape: Shape, n_rows: int) -> int:
@@ -38,17 +40,52 @@ def without_idle_limit(shape: Shape, n_rows: int) -> Shape:
     return unlimited if shape.max_splits >= most_splits(unlimited, n_rows) else shape
 
 
-def plain_sizes(table: Table, problem: Problem, shape: Shape) -> Sizes:
+def histogram_width(n_columns: int, n_sparse_bins: int | None) -> int:
+    """Return `Sizes.width`, where no columns are joined."""
+    return -(-n_columns // 4) * 4 if n_sparse_bins is None else n_sparse_bins // CELLS + 2
+
+
+def plain_layout(table: Table) -> tuple[np.ndarray, int]:
+    """Return `Boost.homes` and `Sizes.width`, where no columns are joined."""
+    if (sparse := table.codes.sparse) is None:
+        return CELLS * table.varying, histogram_width(len(table.n_bins), None)
+    first_bins = sparse.first_bins if isinstance(sparse.first_bins, np.ndarray) else sparse.first_bins.get()
+    if first_bins[-1] > _MOST_CELLS:
+        raise ValueError(f"Boosting takes a sparse X with up to {_MOST_CELLS:,} bins in all. Lower max_bin.")
+    return first_bins[table.varying] + 1, histogram_width(len(table.n_bins), int(first_bins[-1]))
+
+
+def tree_cells(table: Table, problem: Problem, sizes: Sizes) -> int:
+    """Return about how many cells a level of a tree visits, in all boosters of a fit."""
+    if table.codes.sparse is None:
+        return max(problem.all_rows, _FEWEST_ROWS) * sizes.width * sizes.n_parts
+    return (len(table.codes.sparse.codes) + _FEWEST_ROWS * sizes.width) * sizes.n_parts
+
+
+def with_waves(sizes: Sizes, shape: Shape, n_rows: int, histogram_bytes: int, most: int, most_ahead: int) -> Sizes:
+    """Let up to `most` nodes split together or, under a limit on leaves, `most_ahead`."""
+    level = 2 ** min(shape.max_depth - 1, 31)
+    if shape.symmetric:
+        return sizes._replace(wave=level)
+    n_splits, most_slots = most_splits(shape, n_rows), max(histogram_bytes // slot_bytes(sizes), 3)
+    wave = min(level, max(n_splits, 1), most_ahead if shape.max_splits else n_rows, most_slots // 3, most)
+    held = min(most_slots - 2 * wave, 2 * n_splits if shape.max_splits else (n_splits + 1) // 2)
+    if shape.max_splits:  # with room for nodes that are opened ahead, in vain
+        sizes = sizes._replace(capacity=sizes.capacity + 2 * n_splits)
+    return sizes._replace(wave=wave, n_slots=2 * wave + held)
+
+
+def plain_sizes(width: int, problem: Problem, shape: Shape) -> Sizes:
     """Return the sizes for one tree, one node at a time, with no histogram held that need not be."""
     n_parts = problem.n_outputs if shape.vector else 1
     return Sizes(
         n_lanes=1,
         n_parts=n_parts,
-        capacity=UNSAMPLED + 1 + 2 * most_splits(shape, table.codes.n_rows),
+        capacity=UNSAMPLED + 1 + 2 * most_splits(shape, problem.all_rows),
         wave=1,
         n_slots=2 ** (shape.max_depth - 1) + 1 if shape.symmetric else 2,
         held_rows=0,
-        width=-(-len(table.n_bins) // 4) * 4,
+        width=width,
         n_planes=n_parts * (2 + (shape.min_leaf > 1)),
         digit_bits=4 * (problem.loss in (ABSOLUTE, QUANTILE, HUBER)),
     )
@@ -59,14 +96,14 @@ def slot_bytes(sizes: Sizes) -> int:
 
 
 def least_histogram_bytes(table: Table, problem: Problem, shape: Shape) -> int:
-    sizes = plain_sizes(table, problem, shape)
+    sizes = plain_sizes(plain_layout(table)[1], problem, shape)
     return sizes.n_slots * slot_bytes(sizes)
 
 
-def trees_that_fit(sizes: Sizes, wanted: int) -> int:
+def trees_that_fit(sizes: Sizes, wanted: int, n_bytes: int = _BATCH_BYTES) -> int:
     """Return the trees in a batch. A tree of unlimited depth has room for a leaf for each row."""
     tree_bytes = 8 * (NODE_WORDS + sizes.n_parts) * sizes.capacity
-    return max(min(_BATCH_BYTES // tree_bytes, wanted) // sizes.n_lanes, 1) * sizes.n_lanes
+    return max(min(min(n_bytes, _BATCH_BYTES) // tree_bytes, wanted) // sizes.n_lanes, 1) * sizes.n_lanes
 
 
 def run_batches(job: Boost, rounds: range, grow: Callable[[np.ndarray, int], Rounds]) -> Rounds:

@@ -1,5 +1,6 @@
 """The records that cross a back end's `boost` and `link`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +12,8 @@ SQUARED, ABSOLUTE, QUANTILE, HUBER, PSEUDO_HUBER, POISSON, GAMMA, TWEEDIE, GIVEN
 LOGISTIC, SOFTMAX, EXPONENTIAL = range(9, 12)
 #: Links, from a row's scores to its prediction.
 TO_EXP, TO_SIGMOID, TO_SHARES, TO_MEDIAN = range(4)
+#: (an array, a ufunc) -> that ufunc's reduction over the arrays that all boosters of a fit give at this step.
+Pooling = Callable[[np.ndarray, np.ufunc], np.ndarray]
 
 
 class Problem(NamedTuple):
@@ -26,6 +29,8 @@ class Problem(NamedTuple):
     classic: bool  # Friedman's method: trees fit the gradient alone, and the loss is measured after each round
     subsample: float
     seed: int
+    all_rows: int  # the arrays above have only a run of these, if several boosters share the fit
+    first_row: int = 0
 
 
 class Shape(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuens_kernels.boosting import Booster, Problem, Shape
-from gpuens_kernels.pointers import F32s, F64s, I32s, I64s, Int32, U8s
+from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
+from gpuens_kernels.pointers import F32s, F64s, I32s, I64s, Int32, U8s, U16s
 
 #: A tree is an array of these, root first. rules/nodes.py gives the meaning of the fields.
 NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.uint32)])
@@ -36,6 +36,24 @@ class ValueOutOfRange(ValueError):
         )
 
 
+class Sparse(NamedTuple):
+    """The codes of a table that is mostly gaps. Its columns' tables of bins lie back to back: see rules/table.py."""
+
+    first_bins: I64s  # [n_columns + 1]  from 1 on. A column has a spare place beyond its bins.
+    zeros: U16s  # [n_columns]  the code of a gap
+    starts: I64s  # [n_rows + 2]  of each row's entries. An extra row has none.
+    columns: I32s  # rising within a row
+    codes: U16s
+
+
+class SparseColumns(NamedTuple):
+    """The same entries, column by column."""
+
+    starts: I64s  # [n_columns + 1]
+    rows: I32s  # rising within a column
+    codes: U16s
+
+
 class Codes(NamedTuple):
     """A table as 16-bit codes, in the back end's memory. rules/codes.py defines them."""
 
@@ -49,6 +67,7 @@ class Codes(NamedTuple):
     knots: F64s  # [n_columns, knots_per_column]
     centres: F64s  # [n_columns, 256]  the middle of each bin's values
     next_wide: U8s  # [n_columns, 256]  the first bin, from this one on, that holds several values; 255 if none
+    sparse: Sparse | None = None  # if so, `coarse` and `fine` have no cells, and the last three are flat
 
 
 class Table(NamedTuple):
@@ -57,7 +76,7 @@ class Table(NamedTuple):
     codes: Codes
     varying: np.ndarray  # the columns that are not constant
     n_bins: np.ndarray  # [n_columns] int32: those in use, beside the one for missing values
-    by_column: np.ndarray | None = None  # the CPU's column-major copy of `codes.coarse`
+    by_column: Any = None  # on the CPU: a column-major copy of `codes.coarse`, or `SparseColumns`
 
 
 class Impurity(Enum):
@@ -221,8 +240,16 @@ class Backend(Protocol):
     def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
         """Encode the given rows of X, or all of them. With `max_bins`, which `boost` needs, there is no fine byte."""
 
-    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
-        """Start gradient boosting from these [n_outputs, n_rows] scores, which it may overwrite."""
+    def load(self, table: Table) -> Table:
+        """Take over a table that the CPU has binned."""
+
+    def boost(
+        self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, pooling: Pooling | None = None
+    ) -> Booster:
+        """Start gradient boosting from these [n_outputs, n_rows] scores, which it may overwrite.
+
+        With `pooling`, the table has a run of the rows, and boosters on the same kind of device have the others.
+        """
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         """Apply a link to each row of scores, in place. They are contiguous, and on this device."""
@@ -231,7 +258,7 @@ class Backend(Protocol):
         """Fill the last columns of a matrix on this device: column-major on the host, and row-major on a GPU."""
 
     def hold(self, X: Any) -> Any:
-        """Return a dense X on this device, to predict from it many times."""
+        """Return a dense X on this device if there is room to spare, to predict from it many times."""
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress

@@ -24,6 +24,8 @@ from gpuens_kernels.rules.gain import LOG_TABLE_SIZE, weight_log_weight
 from gpuens_kernels.rules.job import Extras, Job, Planes
 from gpuens_kernels.rules.random import MAX_REPEATS
 
+_CELLS_PER_ENTRY = 32
+
 
 def runs(size: int, step: int) -> list[slice]:
     """Cut range(size) into slices of at most `step`."""
@@ -37,9 +39,12 @@ def bootstrap_groups(bootstraps: Sequence[Bootstraps], size: int) -> Iterator[Bo
             yield whole._replace(trees=whole.trees[part])
 
 
-def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int, max_bins: int | None) -> Codes:
-    """Allocate a table with `arrays`, which is NumPy or CuPy."""
-    knot_bits = 1 if max_bins else choose_knot_bits(n_rows, n_columns)
+def knot_bits_for(n_rows: int, n_columns: int, max_bins: int | None) -> int:
+    return 1 if max_bins else choose_knot_bits(n_rows, n_columns)
+
+
+def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int, max_bins: int | None, knot_bits: int) -> Codes:
+    """Allocate a dense table with `arrays`, which is NumPy or CuPy."""
     return Codes(
         n_rows,
         max_bins or N_BINS,
@@ -52,6 +57,11 @@ def empty_codes(arrays: Any, n_rows: int, n_columns: int, stride: int, max_bins:
         centres=arrays.empty((n_columns, 256), np.float64),
         next_wide=arrays.empty((n_columns, 256), np.uint8),
     )
+
+
+def is_thin(X: Any) -> bool:
+    """Tell whether X is a sparse matrix that is best kept so. One that is fuller is faster as dense codes."""
+    return scipy.sparse.issparse(X) and X.nnz * _CELLS_PER_ENTRY < X.shape[0] * X.shape[1]
 
 
 def dense(part: Any) -> Any:
@@ -157,6 +167,7 @@ def make_job(arrays: Any, table: Table, statistics: Statistics, growth: Growth, 
         planes=planes,
         medians=statistics.impurity is Impurity.ABSOLUTE or None,
         random_cuts=growth.random_cuts or None,
+        sparse=table.codes.sparse is not None or None,
         logs=arrays.asarray(_log_table()) if statistics.impurity is Impurity.ENTROPY and not planes else None,
     )
 
@@ -179,10 +190,17 @@ def _log_table() -> np.ndarray:
 
 
 def with_arrays(record: Any, convert: Callable[[np.ndarray], Any]) -> Any:
-    """Return a named tuple with each of its NumPy arrays converted."""
-    return record._make(convert(field) if isinstance(field, np.ndarray) else field for field in record)
+    """Return a named tuple with each NumPy array in it converted."""
+    if isinstance(record, tuple):
+        return record._make(with_arrays(field, convert) for field in record)  # type: ignore[attr-defined]
+    return convert(record) if isinstance(record, np.ndarray) else record
 
 
 def refuse_out_of_range(X: np.ndarray) -> None:
     if (is_beyond := np.abs(X) > np.float64(MAX_MAGNITUDE)).any():
         raise ValueOutOfRange(int(is_beyond.argmax() % X.shape[1]))
+
+
+def row_stride(n_columns: int) -> int:
+    """Pad a row of codes on a GPU so that it lies in as few 32-byte sectors as possible."""
+    return max(1 << (n_columns - 1).bit_length(), 4) if n_columns < 32 else -(-n_columns // 32) * 32

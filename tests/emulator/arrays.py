@@ -18,8 +18,8 @@ class Allocation:
         self.gpu, self.device = gpu, gpu.cupy.cuda.Device()
         block = np.full(n_bytes + _ALIGNMENT, 0xAB, np.uint8)
         self.bytes = block[-block.ctypes.data % _ALIGNMENT :][:n_bytes]
-        gpu.take_memory(n_bytes)
-        weakref.finalize(self, gpu.take_memory, -n_bytes)
+        gpu.pool.malloc(n_bytes)
+        weakref.finalize(self, gpu.pool.free, n_bytes)
 
 
 class DeviceArray:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -23,15 +24,54 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class _Pool:
+    """Freed blocks are the driver's again only after `free_all_blocks`, or when an allocation would fail."""
+
+    def __init__(self, gpu):
+        self._gpu, self._limit, self._used, self._idle = gpu, 0, 0, 0
+
+    def malloc(self, n_bytes):
+        gpu = self._gpu
+        gpu.on_allocation(n_bytes)
+        if n_bytes > self._idle:
+            self.free_all_blocks()
+            if gpu.taken_bytes + n_bytes > gpu.memory_bytes or 0 < self._limit < self._used + n_bytes:
+                gpu.n_refusals += 1
+                raise OutOfMemoryError(f"Out of memory allocating {n_bytes:,} bytes")
+            gpu.taken_bytes, self._idle = gpu.taken_bytes + n_bytes, n_bytes
+        self._used, self._idle, gpu.used_bytes = self._used + n_bytes, self._idle - n_bytes, gpu.used_bytes + n_bytes
+        gpu.peak_bytes = max(gpu.peak_bytes, gpu.used_bytes)
+
+    def free(self, n_bytes):
+        self._used, self._idle = self._used - n_bytes, self._idle + n_bytes
+        self._gpu.used_bytes -= n_bytes
+
+    def free_all_blocks(self):
+        self._gpu.taken_bytes, self._idle = self._gpu.taken_bytes - self._idle, 0
+
+    def set_limit(self, *, size):
+        self._limit = size
+
+    def get_limit(self):
+        return self._limit
+
+    def used_bytes(self):
+        return self._used
+
+    def free_bytes(self):
+        return self._idle
+
+
 class EmulatedGpu:
     """Settings and counters. `launches` includes CuPy's own operations; `syncs` counts the host's waits."""
 
     def __init__(self, *, n_devices=1, capability=90, shared_bytes=227 * 1024, memory_bytes=2**33, seed=0, error=None):
         self.n_devices, self.capability, self.error = n_devices, capability, error
         self.shared_bytes, self.memory_bytes = shared_bytes, memory_bytes
-        self.pool_limit = 0  # as CUPY_GPU_MEMORY_LIMIT; 0 is none
+        self.default_pool, self.on_allocation = _Pool(self), lambda n_bytes: None
+        self.taken_bytes = 0  # from the driver, by arrays and by pools
         self.rng = np.random.default_rng(seed)
-        self.syncs = self.used_bytes = self.peak_bytes = 0
+        self.syncs = self.n_refusals = self.used_bytes = self.peak_bytes = 0
         self.launches_of = Counter()  # by kernel
         self.instructions = Counter()  # that warps ran, by kernel
         self.thread = threading.local()
@@ -51,11 +91,18 @@ class EmulatedGpu:
     def count_wait(self):
         self.syncs += 1
 
-    def take_memory(self, n_bytes):
-        if self.used_bytes + n_bytes > (self.pool_limit or self.memory_bytes):
-            raise OutOfMemoryError(f"Out of memory allocating {n_bytes:,} bytes")
-        self.used_bytes += n_bytes
-        self.peak_bytes = max(self.peak_bytes, self.used_bytes)
+    @property
+    def pool(self):
+        """The one that this thread allocates from."""
+        return getattr(self.thread, "pool", self.default_pool)
+
+    @contextmanager
+    def using_allocator(self, malloc):
+        previous, self.thread.pool = self.pool, malloc.__self__
+        try:
+            yield
+        finally:
+            self.thread.pool = previous
 
     def check_operand(self, array):
         if not isinstance(array, DeviceArray):
@@ -77,7 +124,7 @@ class _Device:
 
     @property
     def mem_info(self):
-        return self._gpu.memory_bytes - self._gpu.used_bytes, self._gpu.memory_bytes
+        return max(self._gpu.memory_bytes - self._gpu.taken_bytes, 0), self._gpu.memory_bytes
 
     def __enter__(self):
         if not 0 <= self.id < self._gpu.device_count():
@@ -185,11 +232,12 @@ def _make_module(gpu):
     vars(module).update({function.__name__: function for function in functions})
     module.__version__, module.ndarray = "emulated", DeviceArray
     module.RawModule = lambda *, path: SimpleNamespace(get_function=lambda name: _Function(gpu, path, name))
-    module.get_default_memory_pool = lambda: SimpleNamespace(
-        free_bytes=lambda: 0, used_bytes=lambda: gpu.used_bytes, get_limit=lambda: gpu.pool_limit
-    )
+    module.get_default_memory_pool = lambda: gpu.default_pool
     module.cuda = SimpleNamespace(
         Device=lambda index=None: _Device(gpu, index),
+        MemoryPool=lambda: _Pool(gpu),
+        using_allocator=gpu.using_allocator,
+        memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         Stream=lambda *, non_blocking: object(),
         get_current_stream=lambda: SimpleNamespace(synchronize=gpu.count_wait),
         runtime=SimpleNamespace(

@@ -6,14 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from gpuens_kernels.boosting import Booster, Problem, Shape
+from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
 from gpuens_kernels.cpu.pools import quantile_ranks
 from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cpu.shapley import shapley_values
+from gpuens_kernels.cpu.sparse_binning import bin_sparse
 from gpuens_kernels.cpu.summaries import summarise
 from gpuens_kernels.interface import (
     Bootstraps,
@@ -28,6 +30,7 @@ from gpuens_kernels.interface import (
     Table,
     Trees,
 )
+from gpuens_kernels.plan import is_thin
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
 _FEATURES_PER_WORK = 4
@@ -44,11 +47,19 @@ class CpuBackend:
     name: str = "cpu"
 
     def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
+        if is_thin(X):
+            return bin_sparse(X, rows, max_bins, self._threads_for(X.nnz))
+        X = X.tocsc() if scipy.sparse.issparse(X) else X
         return bin_table(X, rows, max_bins, self._threads_for(X.shape[0] * X.shape[1]))
 
-    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
+    def load(self, table: Table) -> Table:
+        return table
+
+    def boost(
+        self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, pooling: Pooling | None = None
+    ) -> Booster:
         n_threads = self._threads_for(table.codes.n_rows * len(table.n_bins) // _TEAM_CELLS_PER_WORK)
-        return CpuBooster(table, problem, shape, scores, n_threads)
+        return CpuBooster(table, problem, shape, scores, n_threads, pooling)
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         return link_scores(link, scores, weights, self._threads_for(scores.size))

@@ -9,7 +9,7 @@ from gpuens_kernels.cpu.compiler import compiled, pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, runs
+from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, knot_bits_for, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import MISSING, advance_segment, code_in_segment, knots_per_column
@@ -22,10 +22,12 @@ _COPY_CELLS = 2**14  # transposed at a time, so that their cache lines are fetch
 _BLOCK = 256  # rows whose searches advance together, hiding each other's latency
 
 
-def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: int) -> Table:
-    """Implement `Backend.bin`."""
+def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: int, all_columns: int = 0) -> Table:
+    """Implement `Backend.bin` with dense codes. X may be some of `all_columns`."""
     n_rows, n_columns = X.shape[0] if rows is None else len(rows), X.shape[1]
-    codes = empty_codes(np, n_rows, n_columns, n_columns, max_bins)
+    codes = empty_codes(
+        np, n_rows, n_columns, n_columns, max_bins, knot_bits_for(n_rows, all_columns or n_columns, max_bins)
+    )
     by_column = np.empty((n_columns, n_rows), np.uint8)
     counts = np.empty((n_columns, 2), np.int64)
     dtype = np.dtype(float_type(X.dtype))
@@ -37,15 +39,21 @@ def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: 
             values = _columns(dense(X[:, group]), rows, n_rows, dtype)
             encode_columns(codes, by_column, counts, group.start, values, np.sort(values), *scratch)
 
+    width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
+    share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
+    table = checked_table(codes, codes.knots[:, 0], codes.knots[:, -1], counts)
+    fill_rows(codes, by_column, n_threads)
+    return table._replace(by_column=by_column)
+
+
+def fill_rows(codes: Codes, by_column: np.ndarray, n_threads: int) -> None:
+    """Write `codes.coarse`."""
+
     def transpose(parts: Queue[slice]) -> None:
         for part in parts:
             compiled(_transpose)(by_column, codes.coarse, part.start, part.stop)
 
-    width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
-    share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
-    table = checked_table(codes, codes.knots[:, 0], codes.knots[:, -1], counts)
-    share(runs(n_rows, max(_BLOCK, 2**22 // n_columns)), transpose, n_threads)
-    return table._replace(by_column=by_column)
+    share(runs(codes.n_rows, max(_BLOCK, 2**22 // len(by_column))), transpose, n_threads)
 
 
 def _columns(X: np.ndarray, rows: np.ndarray | None, n_rows: int, dtype: np.dtype) -> np.ndarray:
@@ -77,13 +85,13 @@ def _encode_columns(
         counts[column, 0], counts[column, 1] = edges[n_bins], n_bins
         for index in range(256):
             describe_bin(sorted_values, pointers(edges), n_bins, index, codes.knot_bits, knots, centres)
-        link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
+        link_wide_bins(knots, codes.knot_bits, 256, offset(codes.next_wide, column * 256))
         if max(-knots[0], knots[256 << codes.knot_bits]) > MAX_MAGNITUDE:
             continue  # the caller reports it
         for begin in range(0, codes.n_rows, _BLOCK):
             cell = column * codes.n_rows + begin
             block, size = offset(pointers(values), start + begin), min(_BLOCK, codes.n_rows - begin)
-            _find_segments(knots, n_bins << codes.knot_bits, block, size, pointers(segments))
+            find_segments(knots, n_bins << codes.knot_bits, block, size, pointers(segments))
             coarse, fine = offset(pointers(by_column), cell), offset(codes.fine, cell)
             if codes.has_fine:
                 _write_codes(knots, codes.knot_bits, block, size, pointers(segments), coarse, fine)
@@ -93,7 +101,7 @@ def _encode_columns(
 
 
 @inline
-def _find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segments: I64s) -> None:
+def find_segments(knots: F64s, n_segments: int, values: Floats, size: int, segments: I64s) -> None:
     for i in range(size):
         segments[i] = 0
     step = (1 << bit_length(max(n_segments - 1, 0))) >> 1

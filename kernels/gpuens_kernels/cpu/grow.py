@@ -22,7 +22,6 @@ def grow_trees(
     table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress, n_threads: int
 ) -> Grown:
     """Implement `Backend.grow`."""
-    assert table.by_column is not None
     job, order = make_job(np, table, statistics, growth, seed, trees), row_order(statistics)
     grown = Grown([np.empty(0, NODE)] * len(trees), np.zeros((len(trees), job.n_columns), np.int64))
     kernel = compiled(advance, statistics.pairs.dtype, *(index for index, field in enumerate(job) if field is None))

@@ -1,6 +1,6 @@
 """Walk blocks of rows through the trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees
 from gpuens_kernels.jit import inline
-from gpuens_kernels.plan import bootstrap_groups, dense, float_type, refuse_out_of_range, runs
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, is_thin, refuse_out_of_range, runs
 from gpuens_kernels.pointers import I64s, U8s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.links import link_row
@@ -94,15 +94,32 @@ def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarr
     return drawn
 
 
+def _copied(X: Any, parts: Queue[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    for part in parts:
+        yield part, (block := np.ascontiguousarray(dense(X[part]), dtype)), block
+
+
+def _spread(X: Any, parts: Queue[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Yield each part of a CSR matrix, its block and its entries. The block is reused, so gaps cost nothing."""
+    cells = np.empty((0, 0), dtype)
+    for part in parts:
+        starts = X.indptr[part.start : part.stop + 1]
+        cells = cells if len(cells) >= len(starts) - 1 else np.zeros((len(starts) - 1, X.shape[1]), dtype)
+        places = np.repeat(np.arange(len(starts) - 1) * X.shape[1], np.diff(starts)) + X.indices[starts[0] : starts[-1]]
+        cells.ravel()[places] = values = np.ascontiguousarray(X.data[starts[0] : starts[-1]], dtype)
+        yield part, cells[: len(starts) - 1], values[None]
+        cells.ravel()[places] = 0
+
+
 def by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None]) -> None:
     """Call `add` with runs of X's rows as contiguous floats, their places, and whether any value is missing."""
     dtype = np.dtype(float_type(X.dtype))
 
     def work(parts: Queue[slice]) -> None:
-        for part in parts:
-            block = np.ascontiguousarray(dense(X[part]), dtype).view()
-            block.flags.writeable = False  # so that one compiled kernel serves read-only input too
-            out_of_range, missing = compiled(_survey, dtype)(block)
+        for part, block, values in _spread(X, parts, dtype) if is_thin(X) else _copied(X, parts, dtype):
+            block, values = block.view(), values.view()
+            block.flags.writeable = values.flags.writeable = False  # so that one compiled kernel serves any input
+            out_of_range, missing = compiled(_survey, dtype)(values)
             if out_of_range:
                 refuse_out_of_range(block)
             add(block, part, missing)

@@ -40,7 +40,7 @@ def _pitch(rows: Rows) -> int:
 
 
 @inline
-def _note_usable(job: Job, work: Workspace, rows: Rows, count: int) -> int:
+def note_usable(job: Job, work: Workspace, rows: Rows, count: int) -> int:
     """Write a note for each gathered feature that is usable, and return their number."""
     n_usable = 0
     for member in range(count):
@@ -134,7 +134,7 @@ def _try_random_cuts(
     return best
 
 
-_try_features = choice(_try_all_cuts, random_cuts=_try_random_cuts)
+try_features = choice(_try_all_cuts, random_cuts=_try_random_cuts)
 
 
 @inline
@@ -150,7 +150,7 @@ def best_split(job: Job, work: Workspace, rows: Rows, node: Totals, key: int) ->
             work.gathered[member] = work.features[entry]
             entry = next_entry(job, entry, step)
         gather(job.codes, work, rows, count, pitch)
-        n_usable = _note_usable(job, work, rows, count)
-        best = _try_features(job, work, rows, node, key, position, n_usable, best)
+        n_usable = note_usable(job, work, rows, count)
+        best = try_features(job, work, rows, node, key, position, n_usable, best)
         position, found = position + count, found | (n_usable > 0)
     return best

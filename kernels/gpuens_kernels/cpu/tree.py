@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from gpuens_kernels.cpu import kinds
+from gpuens_kernels.cpu import kinds, search, sparse_search
 from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.cpu.heap import ENTRY_WORDS, remove_first, settle_last
 from gpuens_kernels.cpu.medians import write_medians
 from gpuens_kernels.cpu.partition import partition
 from gpuens_kernels.cpu.sample import start_tree
-from gpuens_kernels.cpu.search import best_split
 from gpuens_kernels.cpu.workspace import Rows, Workspace, rows_at
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s, Ints, U32s
@@ -97,6 +96,7 @@ def _nothing_more(job: Job, work: Workspace, nodes: I64s, free: int) -> int:
     return free
 
 
+_best_split = choice(search.best_split, sparse=sparse_search.best_split)
 _pass_bounds_on = choice(_unbounded, extras=_bound)
 _annotate = choice(_nothing_more, medians=write_medians)
 
@@ -114,7 +114,7 @@ def _grow_nodes(job: Job, work: Workspace, task: Task, budget: int) -> int:
         node, pure = kinds.summarise(job, work, rows, guard_for(job, tree_weight, nodes, slot, depth))
         split = no_split()
         if not pure and may_split(job, rows.size, depth, key):
-            split = if_worthwhile(job, best_split(job, work, rows, node, key), tree_weight)
+            split = if_worthwhile(job, _best_split(job, work, rows, node, key), tree_weight)
             budget -= (rows.size + 16) * (features_wanted(job, rows.size) + 2) * job.n_outputs
         if split.gain == NO_GAIN:
             free = kinds.write_leaf(job, work, rows, node, pure, nodes, slot, free)

@@ -1,9 +1,10 @@
 """The memory in which one thread grows its trees."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuens_kernels.interface import SparseColumns
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import rows_per_tree
 from gpuens_kernels.pointers import F64s, I16s, I32s, I64s, Ints, U8s, U32s
@@ -20,6 +21,19 @@ SUMS = 3 * 256
 _CACHE_LINE = 64
 
 
+class SparseWork(NamedTuple):
+    """For cpu/sparse_search.py."""
+
+    columns: SparseColumns
+    places: U32s  # [n_rows]  1 + each row's place in the node; zero between uses
+    stamps: I64s  # [n_columns + 1]  the number of the last node that each column had an entry in; lastly, this node's
+    found: I64s  # one column's entries in the node, each as place << 16 | code
+    ids: U32s  # the short list of rows that stands for the node
+    pairs: Ints
+    run_ends: U32s  # the node's own
+    tallies: I64s  # [n_classes, 2]  the rows and the weight that each class has among the entries
+
+
 class Workspace(NamedTuple):
     """A node is a range of one half of `rows` and `pairs`. Its children take the same range of the other half."""
 
@@ -27,6 +41,7 @@ class Workspace(NamedTuple):
     rows: U32s  # [2, capacity]
     pairs: Ints  # [2, capacity, 2]
     by_column: U8s
+    sparse: SparseWork | None
     features: I32s  # the tree's shuffled columns
     gathered: I32s  # the features whose buckets lie in `buckets`
     notes: I64s  # [MAX_GATHERED, NOTE_WORDS]  what a search has found out about each
@@ -77,7 +92,20 @@ def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
     return block[start : start + n_bytes].view(dtype)
 
 
-def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype, stop: np.ndarray) -> Workspace:
+def _sparse_work(job: Job, columns: SparseColumns, capacity: int, pair_type: np.dtype) -> SparseWork:
+    return SparseWork(
+        columns,
+        places=_aligned_zeros(job.codes.n_rows, np.uint32),
+        stamps=_aligned_zeros(job.n_columns + 1, np.int64),
+        found=_aligned_zeros(capacity, np.int64),
+        ids=_aligned_zeros(capacity, np.uint32),
+        pairs=_aligned_zeros(2 * capacity, pair_type),
+        run_ends=_aligned_zeros(job.n_classes + 1, np.uint32),
+        tallies=_aligned_zeros(2 * job.n_classes, np.int64),
+    )
+
+
+def make_workspace(job: Job, by_column: Any, pair_type: np.dtype, stop: np.ndarray) -> Workspace:
     capacity = rows_per_tree(job) + 4  # loops over rows may run a few entries ahead
     bucket_bytes = max(capacity + 2 * LANES, _GATHER_BYTES)
     n_runs, n_planes = job.n_classes + 1, job.planes.size if job.planes else 0
@@ -89,7 +117,8 @@ def make_workspace(job: Job, by_column: np.ndarray, pair_type: np.dtype, stop: n
         # The second half also holds the bootstrap's counts, which are spent before the root is split.
         rows=_aligned_zeros(capacity + max(capacity, job.codes.n_rows), np.uint32),
         pairs=_aligned_zeros(4 * capacity, pair_type),
-        by_column=by_column,
+        by_column=job.codes.coarse if job.sparse else by_column,
+        sparse=_sparse_work(job, by_column, capacity, pair_type) if job.sparse else None,
         features=_aligned_zeros(job.n_varying, np.int32),
         gathered=_aligned_zeros(MAX_GATHERED, np.int32),
         notes=_aligned_zeros(MAX_GATHERED * NOTE_WORDS, np.int64),

@@ -7,6 +7,7 @@
 //             probes  [tiled, n_probes, PROBE_WORDS]    tiled.py
 //             cells   [tiled, n_probes, n_planes, 256]  output
 //             coarse  [n_rows, stride], fine [n_columns, n_rows], ids [n_entries], pairs [n_entries, 2]
+//             zeros, starts, columns, codes             if SPARSE, in place of coarse and fine: interface.py
 //             shared  [GROUP, 5, 256] words: the weight's low and high halves, the value's, and the row count
 //
 // Invariants  The caller zeroes cells. With `zoom` only zoomed probes are built, and without it only the others exist.
@@ -50,6 +51,16 @@ __device__ __forceinline__ u32 end_of_class(const Pair* pairs, u32 begin, u32 en
     return begin;
 }
 
+// rules/table.py, find_entry
+__device__ __forceinline__ u32 sparse_code(
+    const u16* zeros, const i64* starts, const i32* columns, const u16* codes, i64 row, i32 column) {
+    i64 place = starts[row];
+    const i64 end = starts[row + 1];
+    for (int count = end - place; count > 1; count -= count >> 1)
+        place += columns[place + (count >> 1)] <= column ? count >> 1 : 0;
+    return place < end && columns[place] == column ? codes[place] : zeros[column];
+}
+
 // Return a bit for each probe that this launch builds.
 __device__ __forceinline__ u32 probes_to_build(const i64* probes, int size, bool zoom) {
     u32 wanted = 0;
@@ -61,7 +72,8 @@ __device__ __forceinline__ u32 probes_to_build(const i64* probes, int size, bool
 extern "C" __global__ void __launch_bounds__(THREADS) add_histograms(
     const i64* __restrict__ counts, const i64* __restrict__ slabs, const i64* __restrict__ probes, i64* cells,
     const u8* __restrict__ coarse, i64 stride, const u8* __restrict__ fine, i64 n_rows,
-    const u32* __restrict__ ids, const i64* __restrict__ pairs,
+    const u16* __restrict__ zeros, const i64* __restrict__ starts, const i32* __restrict__ columns,
+    const u16* __restrict__ codes, const u32* __restrict__ ids, const i64* __restrict__ pairs,
     i64 n_probes, i64 n_planes, i64 many_classes, i64 count_rows, i64 zoom) {
     const Pair* entries = reinterpret_cast<const Pair*>(pairs);
     const i64 n_groups = (n_probes + GROUP - 1) / GROUP;
@@ -82,15 +94,21 @@ extern "C" __global__ void __launch_bounds__(THREADS) add_histograms(
                 const Pair pair = entries[entry];
                 u32 bins[GROUP];  // all loads are issued before any is used
 #pragma unroll
-                for (int member = 0; member < GROUP; ++member)
-                    bins[member] = wanted >> member & 1 ? coarse[row * stride + group[member * PROBE_WORDS + FEATURE]] : 0;
+                for (int member = 0; member < GROUP; ++member) {
+                    const i64* column = group + member * PROBE_WORDS + FEATURE;
+                    bins[member] = !(wanted >> member & 1) ? 0
+                                   : SPARSE ? sparse_code(zeros, starts, columns, codes, row, *column)
+                                            : coarse[row * stride + *column];
+                }
 #pragma unroll
                 for (int member = 0; member < GROUP; ++member) {
                     if (!(wanted >> member & 1)) continue;
                     const i64* probe = group + member * PROBE_WORDS;
-                    u32 bucket = bins[member];
-                    if (zoom && bucket != MISSING)  // rules/buckets.py, bucket_of
-                        bucket = (bucket * 256 + fine[probe[FEATURE] * n_rows + row] - probe[BASE]) >> probe[SHIFT];
+                    u32 bucket = SPARSE ? bins[member] >> 8 : bins[member];
+                    if (zoom && bucket != MISSING) {  // rules/buckets.py, bucket_of
+                        const u32 code = SPARSE ? bins[member] : bucket * 256 + fine[probe[FEATURE] * n_rows + row];
+                        bucket = (code - probe[BASE]) >> probe[SHIFT];
+                    }
                     u32* words = shared_words + member * SHARED_WORDS + bucket;
                     add_with_carry(words + WEIGHT_WORDS, pair.weight);
                     if (!many_classes) add_with_carry(words + VALUE_WORDS, pair.value);

@@ -1,16 +1,19 @@
 """A GPU as a `Backend`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.boosting import Booster, Problem, Shape
-from gpuens_kernels.cuda.binning import bin_table
+from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
+from gpuens_kernels.cpu.sparse_binning import bin_sparse
+from gpuens_kernels.cuda.binning import bin_table, load_table
 from gpuens_kernels.cuda.boost.booster import CudaBooster
 from gpuens_kernels.cuda.grow import grow_trees
 from gpuens_kernels.cuda.limits import Limits, current_limits
+from gpuens_kernels.cuda.memory import device_memory
 from gpuens_kernels.cuda.pools import quantile_ranks
 from gpuens_kernels.cuda.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
@@ -29,25 +32,47 @@ from gpuens_kernels.interface import (
     Table,
     Trees,
 )
-from gpuens_kernels.plan import float_type
+from gpuens_kernels.plan import float_type, is_thin
+
+_ROOM_PER_HELD_CELL = 32  # bytes
 
 
 @dataclass(frozen=True)
 class CudaBackend:
     gpu: Gpu
     limits: Limits = field(default_factory=current_limits)
+    count_threads: Callable[[], int] = lambda: 1  # for what the host does
 
     @property
     def name(self) -> str:
         return f"cuda:{self.gpu.index}"
 
-    def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
+    def _run(self, operation: Callable[..., Any], *arguments: Any) -> Any:
         with self.gpu.current():
-            return bin_table(self.gpu, self.limits, X, rows, max_bins)
+            return self.gpu.within_room(self.limits, lambda limits: operation(self.gpu, limits, *arguments))
 
-    def boost(self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray) -> Booster:
+    def _answer(self, X: Any, operation: Callable[..., Any], *arguments: Any) -> Any:
+        """What host rows take is given back at once. A result for device rows comes from the caller's allocator."""
+        with nullcontext() if isinstance(X, self.gpu.arrays.ndarray) else device_memory(self.limits.room):
+            return self._run(operation, *arguments)
+
+    def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
+        if is_thin(X):
+            return self.load(bin_sparse(X, rows, max_bins, self.count_threads()))
+        return self._run(bin_table, X, rows, max_bins)
+
+    def load(self, table: Table) -> Table:
+        return self._run(lambda gpu, limits: load_table(gpu, table))
+
+    def boost(
+        self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, pooling: Pooling | None = None
+    ) -> Booster:
+        if pooling is None:
+            return self._run(CudaBooster, table, problem, shape, scores, None)
         with self.gpu.current():
-            return CudaBooster(self.gpu, self.limits, table, problem, shape, scores)
+            room = int(pooling(np.array([min(self.limits.room, self.gpu.free_bytes())]), np.minimum)[0])
+            limits = replace(self.limits.within(room), boosted_trees=1)
+            return CudaBooster(self.gpu, limits, table, problem, shape, scores, pooling)
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         with self.gpu.current():
@@ -58,8 +83,11 @@ class CudaBackend:
             summarise(self.gpu, summaries, matrix)
 
     def hold(self, X: Any) -> Any:
-        with self.gpu.current():
-            return self.gpu.upload(X, float_type(X.dtype))
+        def hold(gpu: Gpu, limits: Limits) -> Any:
+            stays = isinstance(X, np.ndarray) and _ROOM_PER_HELD_CELL * X.size > limits.room
+            return X if stays else gpu.upload(X, float_type(X.dtype))
+
+        return self._run(hold)
 
     def grow(
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
@@ -68,25 +96,19 @@ class CudaBackend:
             return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees, progress)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
-        with self.gpu.current():
-            return predict_sums(self.gpu, self.limits, trees, n_outputs, X, start)
+        return self._answer(X, predict_sums, trees, n_outputs, X, start)
 
     def look_up(self, lookups: Lookups, X: Any, start: Any) -> Any:
-        with self.gpu.current():
-            return look_up_sums(self.gpu, self.limits, lookups, X, start)
+        return self._answer(X, look_up_sums, lookups, X, start)
 
     def apply(self, trees: Trees, X: Any) -> Any:
-        with self.gpu.current():
-            return leaf_slots(self.gpu, self.limits, trees, X)
+        return self._answer(X, leaf_slots, trees, X)
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:
-        with self.gpu.current():
-            return out_of_bag_sums(self.gpu, self.limits, trees, n_outputs, X, bootstraps)
+        return self._answer(None, out_of_bag_sums, trees, n_outputs, X, bootstraps)
 
     def shapley(self, games: Games, X: Any) -> np.ndarray:
-        with self.gpu.current():
-            return shapley_values(self.gpu, self.limits, games, X)
+        return self._answer(None, shapley_values, games, X)
 
     def quantile_ranks(self, trees: Trees, pools: Pools, X: Any, levels: np.ndarray) -> Any:
-        with self.gpu.current():
-            return quantile_ranks(self.gpu, self.limits, trees, pools, X, levels)
+        return self._answer(X, quantile_ranks, trees, pools, X, levels)

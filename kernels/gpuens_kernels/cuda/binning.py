@@ -6,33 +6,44 @@ import numpy as np
 import scipy.sparse
 from numba import cuda, float64
 
+from gpuens_kernels import needs
 from gpuens_kernels.cuda.device import block, grid_thread, grid_threads, shared_words, thread
 from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
-from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, runs
+from gpuens_kernels.plan import (
+    checked_table,
+    dense,
+    empty_codes,
+    float_type,
+    knot_bits_for,
+    row_stride,
+    runs,
+    with_arrays,
+)
 from gpuens_kernels.pointers import Floats, I64s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
 from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset, reinterpret
 
-_SECTOR = 32  # bytes in one memory transaction
+_WHOLE_COPIES = 6  # as sent, transposed, and with some rows left out; and as much again to sort its columns
 _LONG_COLUMN = 2**17  # from here on, sorting columns one by one is faster: only then does CuPy use a radix sort
 _POSITIVE_NAN = 0x7FF8 << 48
 _DESCRIBE_SHARED = 8 * (2 * 256 + 1)
 
 
 def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None, max_bins: int | None) -> Table:
-    """Implement `Backend.bin`. A sparse table is made dense a few columns at a time."""
+    """Implement `Backend.bin` with dense codes. X is sent whole if that is easy, and else a few columns at a time."""
     n_rows, n_columns, dtype = X.shape[0] if rows is None else len(rows), X.shape[1], float_type(X.dtype)
-    column_bytes, stride = X.shape[0] * np.dtype(dtype).itemsize, _row_stride(n_columns)
-    group_width = max(limits.stream_bytes // column_bytes, 1)
-    parts = runs(n_columns, group_width if scipy.sparse.issparse(X) else n_columns)
-    upload_bytes = 0 if isinstance(X, gpu.arrays.ndarray) else column_bytes * parts[0].stop
-    gpu.require(upload_bytes + n_rows * (stride + n_columns), "X and its codes")
-    codes = empty_codes(gpu.arrays, n_rows, n_columns, stride, max_bins)
+    gpu.require(n_codes := needs.dense_codes(n_rows, n_columns, max_bins), "the codes of X")
+    spare, column_bytes = limits.room - n_codes, X.shape[0] * np.dtype(dtype).itemsize
+    group_width = max(min(limits.stream_bytes, spare // needs.COLUMN_COPIES) // column_bytes, 1)
+    is_whole = not scipy.sparse.issparse(X) and _WHOLE_COPIES * column_bytes * n_columns < spare
+    X, parts = X.tocsc() if scipy.sparse.issparse(X) else X, runs(n_columns, n_columns if is_whole else group_width)
+    knot_bits = knot_bits_for(n_rows, n_columns, max_bins)
+    codes = empty_codes(gpu.arrays, n_rows, n_columns, row_stride(n_columns), max_bins, knot_bits)
     codes.coarse.fill(0)  # rows are copied by whole words, padding included
     counts = gpu.arrays.empty((n_columns, 2), np.int64)
     for part in parts:
@@ -40,7 +51,17 @@ def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None, max_bin
         if rows is not None:
             values = values.take(gpu.arrays.asarray(rows), axis=0)
         _encode(gpu, codes, counts, values, part.start, group_width)
+        del values
     return checked_table(codes, codes.knots[:, 0].get(), codes.knots[:, -1].get(), counts.get())
+
+
+def load_table(gpu: Gpu, table: Table) -> Table:
+    """Implement `Backend.load`."""
+    codes, n_columns = table.codes, len(table.n_bins)
+    if codes.sparse is None:
+        padding = (0, 0), (0, row_stride(n_columns) - n_columns)
+        codes = codes._replace(stride=row_stride(n_columns), coarse=np.pad(codes.coarse, padding))
+    return Table(with_arrays(codes, gpu.copy), table.varying, table.n_bins)
 
 
 def _encode(gpu: Gpu, codes: Codes, counts: Any, X: Any, first_column: int, group_width: int) -> None:
@@ -54,12 +75,8 @@ def _encode(gpu: Gpu, codes: Codes, counts: Any, X: Any, first_column: int, grou
             part.sort()
         column = first_column + group.start
         gpu.launch(describe_columns, len(ordered), codes, counts, column, ordered, shared=_DESCRIBE_SHARED)
+        del ordered, part
     gpu.launch(encode_cells, gpu.blocks_for(X.size, encode_cells.threads), codes, X, first_column, n_columns)
-
-
-def _row_stride(n_columns: int) -> int:
-    """Pad a row so that it lies in as few sectors as possible."""
-    return max(1 << (n_columns - 1).bit_length(), 4) if n_columns < _SECTOR else -(-n_columns // _SECTOR) * _SECTOR
 
 
 @kernel(threads=256)
@@ -93,7 +110,7 @@ def describe_columns(codes: Codes, counts: I64s, first_column: int, ordered: Flo
     describe_bin(values, edges, n_bins[0], thread(), codes.knot_bits, knots, offset(codes.centres, column * 256))
     cuda.syncthreads()
     if thread() == 0:
-        link_wide_bins(knots, codes.knot_bits, offset(codes.next_wide, column * 256))
+        link_wide_bins(knots, codes.knot_bits, 256, offset(codes.next_wide, column * 256))
 
 
 @kernel(threads=256)

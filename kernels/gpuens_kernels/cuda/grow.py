@@ -2,9 +2,11 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from gpuens_kernels import needs
 from gpuens_kernels.cuda.batch import NODE_WORDS, Batch
 from gpuens_kernels.cuda.block import split_level
 from gpuens_kernels.cuda.collect import pack_trees
@@ -20,8 +22,6 @@ from gpuens_kernels.interface import NODE, Grown, Growth, Progress, Statistics, 
 from gpuens_kernels.plan import make_job, runs
 from gpuens_kernels.rules.job import Job
 
-_BYTES_PER_ROW = 54  # of a tree: its entries, and sampling
-_BYTES_PER_SLOT = 53  # the node, its mark and rank, and two batches of packed nodes
 _MAX_SLOTS = 2**32 - 1
 _COPIERS = 4  # threads that copy trees to the host; one alone is limited by its page faults
 _COPY_NODES = 2**21
@@ -41,40 +41,49 @@ def grow_trees(
     job = make_job(gpu.arrays, table, statistics, growth, seed, trees)
     population = upload_population(gpu, statistics)
     copies: list[tuple[Future[np.ndarray], np.ndarray]] = []
-    gains = []
+    gains: list[np.ndarray] = []
+
+    def next_batch(fitted: Limits) -> tuple[Any, np.ndarray, np.ndarray]:
+        rest = trees[sum(map(len, gains)) :]
+        batch = start_batch(gpu, job, population, rest[: _trees_per_batch(fitted, job, len(rest))])
+        _grow_batch(gpu, fitted, job, batch)
+        for copy, _ in copies:  # so that the device holds at most two batches of packed nodes
+            copy.result()
+        # Fetching the gains also waits for the packing, which the copiers' streams would not.
+        return *pack_trees(gpu, batch), batch.gains.get()
+
+    gpu.require(_tree_bytes(job), "one tree")
     with ThreadPoolExecutor(_COPIERS, "gpuens") as copiers:
-        for part in runs(len(trees), _trees_per_batch(gpu, limits, job, len(trees))):
-            batch = start_batch(gpu, job, population, trees[part])
-            _grow_batch(gpu, limits, job, batch)
-            for copy, _ in copies:  # so that the device holds at most two batches of packed nodes
-                copy.result()
-            packed, starts = pack_trees(gpu, batch)
-            gains.append(batch.gains.get())  # this also waits for the packing, which the copiers' streams would not
-            progress(batch.n_trees, packed.nbytes)
-            del batch
+        while sum(map(len, gains)) < len(trees):
+            packed, starts, own_gains = gpu.within_room(limits, next_batch)
+            gains.append(own_gains)
+            progress(len(own_gains), packed.nbytes)
             n_copies = min(-(-len(packed) // _COPY_NODES), _COPIERS)
             for share in runs(len(starts) - 1, -(-(len(starts) - 1) // n_copies)):
                 bounds = starts[share.start : share.stop + 1]
                 copies.append((copiers.submit(gpu.download_aside, packed[bounds[0] : bounds[-1]]), bounds - bounds[0]))
+            del packed
     blocks = [(copy.result().ravel().view(NODE), bounds.tolist()) for copy, bounds in copies]
     return Grown([nodes[a:b] for nodes, bounds in blocks for a, b in pairwise(bounds)], np.concatenate(gains))
 
 
-def _trees_per_batch(gpu: Gpu, limits: Limits, job: Job, n_trees: int) -> int:
-    """Make batches of equal size that take at most half of the free memory."""
-    n_slots = job.slots_per_row * job.codes.n_rows
-    if n_slots > _MAX_SLOTS:
+def _tree_bytes(job: Job) -> int:
+    if (n_slots := job.slots_per_row * job.codes.n_rows) > _MAX_SLOTS:
         raise ValueError(f"On a GPU, rows × (outputs + 2) must be at most {_MAX_SLOTS:,}; it is {n_slots:,}.")
-    tree_bytes = _BYTES_PER_ROW * job.codes.n_rows + _BYTES_PER_SLOT * n_slots + 12 * job.n_columns
-    gpu.require(tree_bytes, "one tree")
-    most = min(limits.batch_rows // job.codes.n_rows, gpu.free_bytes() // 2 // tree_bytes, _MAX_SLOTS // n_slots)
+    return needs.forest_tree(job.codes.n_rows, job.slots_per_row, job.n_columns)
+
+
+def _trees_per_batch(limits: Limits, job: Job, n_trees: int) -> int:
+    """Make batches of equal size that take at most half of the room."""
+    most_rows = min(limits.batch_rows, _MAX_SLOTS // job.slots_per_row)
+    most = min(most_rows // job.codes.n_rows, limits.room // 2 // _tree_bytes(job))
     most = max(most, 1)
     return -(-n_trees // -(-n_trees // most))
 
 
-def _tiers(gpu: Gpu, limits: Limits, job: Job, batch: Batch, subtree_rows: int) -> Tiers:
+def _tiers(limits: Limits, job: Job, batch: Batch, subtree_rows: int) -> Tiers:
     node_bytes = job.max_features * count_planes(job) * 256 * 8
-    affordable = batch.n_entries * node_bytes // min(limits.histogram_bytes, gpu.free_bytes() // 4 + 1)
+    affordable = batch.n_entries * node_bytes // limits.histogram_bytes
     tiled_rows = batch.n_entries if job.planes else max(limits.tiled_rows, subtree_rows, affordable)
     return Tiers(subtree_rows, tiled_rows, limits.tile_rows, limits.slab_rows)
 
@@ -82,7 +91,7 @@ def _tiers(gpu: Gpu, limits: Limits, job: Job, batch: Batch, subtree_rows: int) 
 def _grow_batch(gpu: Gpu, limits: Limits, job: Job, batch: Batch) -> None:
     """Write all nodes of a batch. Every few levels, look at what is left and start the subtrees that have appeared."""
     arrays, plan = gpu.arrays, plan_subtrees(job, limits, gpu.shared_bytes)
-    tiers = _tiers(gpu, limits, job, batch, plan.max_rows)
+    tiers = _tiers(limits, job, batch, plan.max_rows)
     level, following = (empty_level(arrays, batch.n_entries, tiers) for _ in range(2))
     histograms = empty_histograms(arrays, job, len(level.tiled))
     most_subtrees = batch.n_trees + 2 * limits.levels_per_wait * len(level.nodes)

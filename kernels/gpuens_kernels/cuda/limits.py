@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,16 @@ class Limits:
     boosted_trees: int = 256  # of one round, that grow together
     wave_nodes: int = 4096  # of a boosted tree, that split together
     ahead_nodes: int = 32  # the same, under a limit on leaves, where some split in vain
+    room: int = 2**62  # bytes that an operation may plan to take
+
+    def within(self, room: int) -> "Limits":
+        return replace(
+            self,
+            room=room,
+            stream_bytes=max(min(self.stream_bytes, room // 4), 1),
+            tree_bytes=max(min(self.tree_bytes, room // 8), 1),
+            histogram_bytes=max(min(self.histogram_bytes, room // 8), 1),
+        )
 
 
 #: These send a table of a few hundred rows through every tier, in several batches.

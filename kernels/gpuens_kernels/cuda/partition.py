@@ -17,6 +17,7 @@ from gpuens_kernels.pointers import U32s
 from gpuens_kernels.rules.bits import count_ones
 from gpuens_kernels.rules.buckets import NO_GAIN, goes_left
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.table import coarse_at
 
 move_entries = raw_kernel("move_entries", threads=256, **layout.CONSTANTS)
 
@@ -50,7 +51,7 @@ def mark_sides(codes: Codes, ids: U32s, level: Level, tile_rows: int, sides: U32
             is_left = False
             if first + lane() < end:
                 row = int64(ids[first + lane()])
-                is_left = goes_left(codes, split, row, int64(codes.coarse[row * codes.stride + split.feature]))
+                is_left = goes_left(codes, split, row, coarse_at(codes, row, split.feature))
             bits = ballot(is_left)
             if lane() == 0:
                 sides[word] = bits

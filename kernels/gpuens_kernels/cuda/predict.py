@@ -14,7 +14,7 @@ from gpuens_kernels.cuda.sample import mark_drawn
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import MAX_MAGNITUDE, NODE, Bootstraps, Lookups, Trees, ValueOutOfRange
 from gpuens_kernels.jit import choice, inline
-from gpuens_kernels.plan import bootstrap_groups, dense, float_type, runs, with_arrays
+from gpuens_kernels.plan import bootstrap_groups, dense, float_type, is_thin, runs, with_arrays
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import atomic_min, offset
@@ -100,31 +100,43 @@ def out_of_bag_sums(
 
     def sums_of(rows: Any, first_row: int) -> Any:
         sums = gpu.arrays.zeros((len(rows), n_outputs + 1), np.float64)
-        for some in bootstrap_groups(bootstraps, max(limits.batch_rows // n_rows, 1)):
+        for some in bootstrap_groups(bootstraps, max(min(limits.batch_rows, limits.tree_bytes) // n_rows, 1)):
             drawn = mark_drawn(gpu, some, n_rows)
             for group in _groups(gpu, limits, trees[some.trees.start : some.trees.stop]):
                 _add_to(gpu, sums, group, rows, Skipped(drawn[group.first :], first_row, n_rows))
         return sums
 
-    return downloaded(by_parts(gpu, limits, X, n_outputs + 1, np.float64, sums_of))
-
-
-def downloaded(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return on_host(gpu, limits, X, n_outputs + 1, np.float64, sums_of)
 
 
 def by_parts(gpu: Gpu, limits: Limits, X: Any, width: int, dtype: type, compute: Callable[[Any, int], Any]) -> Any:
-    """Return `compute(rows on the device, the first one's number)` where X lives. Host rows are sent in parts."""
+    """Return `compute(rows on the device, the first one's number)` where X lives."""
     if isinstance(X, gpu.arrays.ndarray):
         return compute(_checked_upload(gpu, X), 0)
+    return on_host(gpu, limits, X, width, dtype, compute)
+
+
+def on_host(
+    gpu: Gpu, limits: Limits, X: Any, width: int, dtype: type, compute: Callable[[Any, int], Any]
+) -> np.ndarray:
+    """Do as `by_parts`, a few rows at a time, with the result on the host."""
     result = np.empty((X.shape[0], width), dtype)
     for part in runs(X.shape[0], max(limits.stream_bytes // (8 * (X.shape[1] + width)), 1)):
-        compute(_checked_upload(gpu, dense(X[part])), part.start).get(out=result[part])
+        compute(_checked_upload(gpu, X[part]), part.start).get(out=result[part])
     return result
 
 
+def _spread(gpu: Gpu, X: Any) -> Any:
+    """Return a CSR matrix as a dense one, having sent only its entries."""
+    rows, places = gpu.arrays.zeros(X.shape, float_type(X.dtype)), X.indices.astype(np.int64)
+    places += np.repeat(np.arange(X.shape[0]) * X.shape[1], np.diff(X.indptr))
+    blocks = gpu.blocks_for(X.nnz, place_entries.threads)
+    gpu.launch(place_entries, blocks, gpu.upload(X.data, rows.dtype), gpu.copy(places), X.nnz, rows)
+    return rows
+
+
 def _checked_upload(gpu: Gpu, X: Any) -> Any:
-    X = gpu.upload(X, float_type(X.dtype))
+    X = _spread(gpu, X) if is_thin(X) else gpu.upload(dense(X), float_type(X.dtype))
     first_bad = gpu.arrays.asarray(np.array([X.size], np.int64))
     gpu.launch(find_out_of_range, gpu.blocks_for(X.size, find_out_of_range.threads), X, X.size, first_bad)
     if (cell := int(first_bad.get()[0])) < X.size:
@@ -143,6 +155,14 @@ def _groups(gpu: Gpu, limits: Limits, trees: Sequence[np.ndarray]) -> Iterator[G
 
 def _add_to(gpu: Gpu, sums: Any, group: Group, X: Any, skipped: Skipped) -> None:
     gpu.launch(add_trees, gpu.blocks_for(len(X), add_trees.threads), group, skipped, X, *X.shape, sums, sums.shape[1])
+
+
+@kernel(threads=256)
+def place_entries(values: Floats, places: I64s, count: int, X: Floats) -> None:
+    """Threads stride over the entries."""
+    entry = grid_thread()
+    while entry < count:
+        X[places[entry]], entry = values[entry], entry + grid_threads()
 
 
 @kernel(threads=256)

@@ -13,6 +13,7 @@ from gpuens_kernels.rules.buckets import Span, Split, Window, bucket_of, goes_le
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.job import Job
 from gpuens_kernels.rules.planes import row_amount
+from gpuens_kernels.rules.table import coarse_at
 
 
 class Rows(NamedTuple):
@@ -69,7 +70,7 @@ def plane_amount(job: Job, rows: Rows, entry: int, plane: int) -> int:
 def bin_of(codes: Codes, rows: Rows, entry: int, feature: int) -> int:
     if rows.staged_stride:
         return int32(rows.staged[int32(entry * rows.staged_stride + feature)])
-    return int32(codes.coarse[int64(rows.ids[entry]) * codes.stride + feature])
+    return int32(coarse_at(codes, int64(rows.ids[entry]), feature))
 
 
 @inline

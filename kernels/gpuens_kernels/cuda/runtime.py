@@ -4,16 +4,21 @@ import ctypes
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from gpuens_kernels.cuda import memory
+from gpuens_kernels.cuda.limits import Limits
 from gpuens_kernels.cuda.signature import Kernel, Variant, bind
 
 _INSTALL = "From the gpuens source folder, run `pip install '.[cuda13]'`, or '.[cuda12]' for a CUDA 12 driver."
 _OLDEST_CAPABILITY = 75
+_ATTEMPTS = 6  # each with a quarter of the room
 _DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
 _RESERVED_SHARED_BYTES = 1024  # the linker lists these as static memory of every kernel for recent GPUs
+
+Result = TypeVar("Result")
 
 _started_in: int | None = None  # the process that first used CUDA
 
@@ -86,7 +91,7 @@ def _open(index: int) -> "Gpu":
     gpu = Gpu(index)
     if gpu.capability < _OLDEST_CAPABILITY:
         raise CudaUnavailable(f"GPU {index} has compute capability {gpu.capability / 10}; gpuens needs 7.5 or later.")
-    gpu.free_bytes()  # creates the context, so that a busy or broken device fails here
+    _ = gpu.current().mem_info  # creates the context, so that a busy or broken device fails here
     return gpu
 
 
@@ -106,10 +111,19 @@ class Gpu:
         return self.arrays.cuda.Device(self.index)
 
     def free_bytes(self) -> int:
-        with self.current() as device:
-            pool = self.arrays.get_default_memory_pool()
-            free = device.mem_info[0] + pool.free_bytes()
-            return max(min(free, pool.get_limit() - pool.used_bytes()), 0) if pool.get_limit() else free
+        with self.current():
+            return memory.free_bytes(self.arrays)
+
+    def within_room(self, limits: Limits, operation: Callable[[Limits], Result]) -> Result:
+        """Run an operation under limits that suit the free memory, and under tighter ones if it runs out."""
+        for attempt in range(_ATTEMPTS):
+            try:
+                return operation(limits.within(min(limits.room, self.free_bytes()) >> 2 * attempt))
+            except self.arrays.cuda.memory.OutOfMemoryError as error:
+                reason = str(error)
+        raise MemoryError(
+            f"GPU {self.index} has {self.free_bytes():,} bytes free, too few for the least step. {reason}"
+        )
 
     def require(self, n_bytes: int, purpose: str) -> None:
         """Raise MemoryError unless this much is free."""

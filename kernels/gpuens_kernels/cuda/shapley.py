@@ -7,7 +7,7 @@ from numba import int64
 
 from gpuens_kernels.cuda.device import WARP, grid_warp, grid_warps, lane
 from gpuens_kernels.cuda.limits import Limits
-from gpuens_kernels.cuda.predict import by_parts, downloaded
+from gpuens_kernels.cuda.predict import on_host
 from gpuens_kernels.cuda.runtime import Gpu
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.interface import Games
@@ -30,7 +30,7 @@ def shapley_values(gpu: Gpu, limits: Limits, games: Games, X: Any) -> np.ndarray
         gpu.launch(play_trees, blocks, on_device, rows, *rows.shape, stacks, totals)
         return totals
 
-    return downloaded(by_parts(gpu, limits, X, width, np.int64, values_of))
+    return on_host(gpu, limits, X, width, np.int64, values_of)
 
 
 @inline

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from gpuens_kernels.pointers import I64s, Int32, U8s, U32s
+from gpuens_kernels.pointers import I32s, I64s, Int32, U8s, U16s, U32s
 
 #: The types of one launch's arguments: np.dtype for a pointer, a NumPy scalar type, None, or (record class, Variant).
 Variant = tuple[Any, ...]
@@ -21,7 +21,7 @@ _SCALARS: dict[Any, tuple[type, type]] = {  # what an annotation accepts, and wh
     float: (float, np.float64),
     bool: (bool, np.bool_),
 }
-_C_TYPES = {"i64": int, "i64*": I64s, "u32*": U32s, "u8*": U8s}
+_C_TYPES = {"i64": int, "i64*": I64s, "i32*": I32s, "u32*": U32s, "u16*": U16s, "u8*": U8s}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,7 @@ def raw_kernel(name: str, threads: int, **constants: int) -> Kernel:
     text = Path(__file__).with_name(f"{name}.cu").read_text(encoding="utf-8")
     declared = re.findall(r"(\w+\*?)(?: __restrict__)? (\w+)[,)]", text.split(f" {name}(")[1].split("{")[0])
     prelude = "typedef long long i64; typedef unsigned long long u64; typedef unsigned u32; typedef unsigned char u8;\n"
+    prelude += "typedef int i32; typedef unsigned short u16;\n"
     prelude += "".join(f"constexpr int {key} = {value};\n" for key, value in {**constants, "THREADS": threads}.items())
     KERNELS.append(Kernel(name, prelude + text, {field: _C_TYPES[kind] for kind, field in declared}, threads))
     return KERNELS[-1]

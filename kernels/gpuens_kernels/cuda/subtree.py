@@ -60,7 +60,7 @@ def plan_subtrees(job: Job, limits: Limits, shared_bytes: int) -> Plan:
     spare = shared_bytes - 8 * limits.subtree_warps * per_warp - 1024
     budget = min(limits.subtree_bytes, spare * 7 // 8)  # the queues take less than an eighth of what the rows take
     stride = 4 * (-(-job.n_columns // 4) | 1)
-    if budget // (_ENTRY_BYTES + stride) < _FEWEST_STAGED_ROWS:
+    if job.sparse or budget // (_ENTRY_BYTES + stride) < _FEWEST_STAGED_ROWS:
         stride = 0
     rows = min(limits.subtree_rows, budget // (_ENTRY_BYTES + stride))
     # An extra tree's lane takes a whole feature, which pays on larger nodes the more lanes have one.

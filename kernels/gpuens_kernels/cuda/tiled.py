@@ -4,6 +4,7 @@ A *probe* is one drawn feature of one such node. Its histogram has planes of 256
 (if `min_leaf` needs them), and then either the values or each class's weights.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ _FEATURE, _BASE, _SHIFT, _PROBE_WORDS = range(4)
 _GROUP = 8  # probes whose histograms share a block
 _SHARED_WORDS = 5 * 256  # 32-bit ones, for each
 
-add_histograms = raw_kernel(
+_declare = partial(
+    raw_kernel,
     "add_histograms",
     threads=256,
     **layout.CONSTANTS,
@@ -45,6 +47,7 @@ add_histograms = raw_kernel(
     SHARED_WORDS=_SHARED_WORDS,
     MISSING=MISSING,
 )
+add_histograms, add_sparse_histograms = _declare(SPARSE=0), _declare(SPARSE=1)
 
 
 class Histograms(NamedTuple):
@@ -76,12 +79,15 @@ def build_histograms(gpu: Gpu, job: Job, batch: Batch, level: Level, depth: int,
     codes, group = job.codes, min(job.max_features, _GROUP)
     probe_blocks = gpu.blocks_for(len(level.tiled) * job.max_features, aim_probes.threads // WARP)
     slab_blocks = gpu.blocks_for(len(level.slabs) * -(-job.max_features // _GROUP), 1)
-    inputs = codes.coarse, codes.stride, codes.fine, codes.n_rows, batch.ids[depth & 1], batch.pairs[depth & 1]
+    types = np.uint16, np.int64, np.int32, np.uint16
+    sparse = codes.sparse[1:] if codes.sparse else [gpu.arrays.empty(0, dtype) for dtype in types]
+    adding = add_sparse_histograms if codes.sparse else add_histograms
+    inputs = codes.coarse, codes.stride, codes.fine, codes.n_rows, *sparse, batch.ids[depth & 1], batch.pairs[depth & 1]
     shape = job.max_features, histograms.n_planes, int(bool(job.many_classes)), int(job.min_leaf > 1)
     for zoom in 0, 1:
         gpu.launch(aim_probes, probe_blocks, job, batch, level, histograms, zoom)
         lists = level.counts, level.slabs, histograms.probes, histograms.cells
-        gpu.launch(add_histograms, slab_blocks, *lists, *inputs, *shape, zoom, shared=4 * _SHARED_WORDS * group)
+        gpu.launch(adding, slab_blocks, *lists, *inputs, *shape, zoom, shared=4 * _SHARED_WORDS * group)
 
 
 @inline

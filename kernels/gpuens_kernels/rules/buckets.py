@@ -15,12 +15,11 @@ from numba import int32
 
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
-from gpuens_kernels.pointers import F64s
 from gpuens_kernels.rules.bits import bit_length
-from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, knots_per_column, segment_mask, value_of
-from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, segment_mask, value_of
 from gpuens_kernels.rules.random import fraction
 from gpuens_kernels.rules.singles import edge_above, edge_below
+from gpuens_kernels.rules.table import column_knots, fine_at, first_bin, is_sparse
 
 _ZOOM_BINS = 4
 #: No value has one of the first 15 codes of its bin. Skipping some keeps zoomed buckets clear of the missing one.
@@ -99,7 +98,7 @@ def is_zoomed(window: Window) -> bool:
 def window_for(codes: Codes, feature: int, bins: Span) -> Window:
     """Return the window of a node that occupies `bins`. Zooming is pointless if each of them holds one value."""
     width = bins.highest - bins.lowest
-    if 0 <= width < _ZOOM_BINS and codes.next_wide[feature * 256 + bins.lowest] <= bins.highest:
+    if 0 <= width < _ZOOM_BINS and codes.next_wide[first_bin(codes, feature) + bins.lowest] <= bins.highest:
         return Window(int32((bins.lowest << 8) + _UNUSED_CODES), int32(bit_length(width)))
     return whole_column()
 
@@ -108,7 +107,7 @@ def window_for(codes: Codes, feature: int, bins: Span) -> Window:
 def bucket_of(codes: Codes, feature: int, window: Window, row: int, coarse: int) -> int:
     """Return the bucket of a row whose bin is `coarse`. Only a zoomed window reads the fine byte."""
     if is_zoomed(window) and coarse != MISSING:
-        code = (coarse << 8) + codes.fine[feature * codes.n_rows + row]
+        code = (coarse << 8) + fine_at(codes, row, feature)
         return int32((code - window.base) >> window.shift)
     return int32(coarse)
 
@@ -139,11 +138,6 @@ def turned_range(span: Span, turn: int) -> tuple[int, int]:
 
 
 @inline
-def _column_knots(codes: Codes, feature: int) -> F64s:
-    return offset(codes.knots, feature * knots_per_column(codes.knot_bits))
-
-
-@inline
 def first_code(window: Window, bucket: int) -> int:
     return window.base + (bucket << window.shift)
 
@@ -157,8 +151,8 @@ def _last_code(window: Window, bucket: int) -> int:
 def _position(codes: Codes, feature: int, window: Window, bucket: int) -> float:
     """Return the value that stands for a bucket."""
     if is_zoomed(window):
-        return value_of(_column_knots(codes, feature), codes.knot_bits, _last_code(window, bucket))
-    return codes.centres[feature * 256 + bucket]
+        return value_of(column_knots(codes, feature), codes.knot_bits, _last_code(window, bucket))
+    return codes.centres[first_bin(codes, feature) + bucket]
 
 
 @inline
@@ -174,10 +168,8 @@ def random_cut(codes: Codes, feature: int, window: Window, span: Span, bits: int
     for level in range(4):  # a four-way search of fixed length: few loads wait for each other, and no branch does
         step, passed = 64 >> 2 * level, 0
         for part in range(1, 4):
-            probe = bucket + part * step
-            passed += (
-                _position(codes, feature, window, min(probe, span.highest) if is_zoomed(window) else probe) <= point
-            )
+            probe, is_cut_short = bucket + part * step, is_zoomed(window) or is_sparse(codes)
+            passed += _position(codes, feature, window, min(probe, span.highest) if is_cut_short else probe) <= point
         bucket += passed * step
     bucket = max(min(bucket, span.highest - 1), span.lowest)
     several = span.lowest < span.highest
@@ -204,7 +196,7 @@ def goes_left(codes: Codes, split: Split, row: int, coarse: int) -> bool:
     """Route a training row whose bin is `coarse`. Only a cut inside a bin reads the fine byte."""
     code = coarse << 8
     if split.last_left & 255 != 255:
-        code += codes.fine[split.feature * codes.n_rows + row]
+        code += fine_at(codes, row, split.feature)
     turn = 256 if split.missing == MISSING_LEFT else 0
     return (code + turn) & 0xFFFF <= split.last_left + turn
 
@@ -217,7 +209,7 @@ def threshold_of(codes: Codes, split: Split) -> float:
     """
     if split.first_right == MISSING_CODE:
         return float("inf")
-    knots, knot_bits = _column_knots(codes, split.feature), codes.knot_bits
+    knots, knot_bits = column_knots(codes, split.feature), codes.knot_bits
     first_right = max(split.first_right, (split.first_right & 0xFF00) + segment_mask(knot_bits))
     low, high = value_of(knots, knot_bits, split.last_left), value_of(knots, knot_bits, first_right)
     point = low + 0.5 * (high - low) if split.point != split.point else split.point

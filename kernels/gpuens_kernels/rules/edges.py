@@ -129,11 +129,11 @@ def describe_bin(
 
 
 @inline
-def link_wide_bins(knots: F64s, knot_bits: int, next_wide: U8s) -> None:
-    """Fill in a column's `Codes.next_wide`, once all its knots are known."""
+def link_wide_bins(knots: F64s, knot_bits: int, n_bins: int, next_wide: U8s) -> None:
+    """Fill in `Codes.next_wide` for a column's first bins, once their knots are known."""
     nearest = MISSING
-    for back in range(256):
-        index = 255 - back
+    for back in range(n_bins):
+        index = n_bins - 1 - back
         if knots[1 + (index << knot_bits)] < knots[(index + 1) << knot_bits]:
             nearest = index
         next_wide[index] = nearest

@@ -61,4 +61,5 @@ class Job(NamedTuple):
     planes: Planes | None  # or that of planes, which always has `extras`
     medians: bool | None  # planes are scored by absolute error
     random_cuts: bool | None
+    sparse: bool | None
     logs: F64s | None  # gain.weight_log_weight of small weights, for the entropy of pairs and classes

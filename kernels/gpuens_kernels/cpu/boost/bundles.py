@@ -4,7 +4,7 @@ A *bundle* is one column as it is, or several whose combinations number at most 
 bundle. After those come the joined columns' own, which are worked out from them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,11 +54,14 @@ def _join(first: np.ndarray, second: np.ndarray, joined: np.ndarray, pairs: np.n
     return count
 
 
-def _group(table: Table, by_column: np.ndarray) -> list[_Bundle]:
+def _group(table: Table, joins: bool) -> list[_Bundle]:
     bundles: list[_Bundle] = []
     open_ones: list[int] = []
     for position, column in enumerate(table.varying.tolist()):
-        own, is_small = by_column[column], table.n_bins[column] <= _FEW_BINS and table.codes.n_rows >= _FEWEST_ROWS
+        own, is_small = (
+            table.by_column[column],
+            joins and table.n_bins[column] <= _FEW_BINS and table.codes.n_rows >= _FEWEST_ROWS,
+        )
         for index in open_ones[: -_TRIED - 1 : -1] if is_small else ():
             earlier, joined, pairs = bundles[index], np.empty_like(own), np.empty(N_BINS, np.uint16)
             if count := compiled(_join)(earlier.codes, own, joined, pairs, np.zeros(2**16, np.uint8)):
@@ -71,9 +74,21 @@ def _group(table: Table, by_column: np.ndarray) -> list[_Bundle]:
     return bundles
 
 
-def make_bundles(table: Table, n_members: int) -> Bundles:
-    assert table.by_column is not None
-    bundles, codes = _group(table, table.by_column), table.codes.coarse
+def _shares(n_codes: Any, n_strands: Any, n_members: int) -> np.ndarray:
+    """Return `Bundles.first_owned`."""
+    costs = np.append(0, np.cumsum(_BUNDLE_COST + np.asarray(n_codes) + _COLUMN_COST * np.asarray(n_strands)))
+    return np.abs(costs - np.linspace(0, costs[-1], n_members + 1)[:, None]).argmin(axis=1).astype(np.int32)
+
+
+def sparse_bundles(table: Table, n_members: int) -> Bundles:
+    """Each column is its own, and there are no codes."""
+    n_codes, numbers = table.n_bins[table.varying], np.arange(len(table.varying) + 1, dtype=np.int32)
+    none, others, owned = numbers[:0], np.empty((0, 2), np.uint8), _shares(n_codes, 1, n_members)
+    return Bundles(len(n_codes), 0, table.codes.coarse, n_codes, numbers, numbers[:-1], none, none, others, owned)
+
+
+def make_bundles(table: Table, n_members: int, joins: bool) -> Bundles:
+    bundles, codes = _group(table, joins), table.codes.coarse
     if len(bundles) < len(table.n_bins):
         codes = np.empty((table.codes.n_rows, len(bundles)), np.uint8)
         for index, bundle in enumerate(bundles):
@@ -86,9 +101,6 @@ def make_bundles(table: Table, n_members: int) -> Bundles:
             unusual = np.flatnonzero((own != usual_bins[-1]) & bool(positions[1:]))
             others.append(np.column_stack([unusual, own[unusual]]))
     sizes = [len(bundle.positions) for bundle in bundles]
-    costs = np.cumsum(
-        [0, *(_BUNDLE_COST + cells + _COLUMN_COST * size for cells, size in zip(n_codes, sizes, strict=True))]
-    )
     return Bundles(
         size=len(bundles),
         stride=codes.shape[1],
@@ -99,7 +111,7 @@ def make_bundles(table: Table, n_members: int) -> Bundles:
         usual_bins=np.array(usual_bins, np.int32),
         first_others=np.cumsum(list(map(len, others)), dtype=np.int32),
         others=np.concatenate(others).astype(np.uint8),
-        first_owned=np.abs(costs - np.linspace(0, costs[-1], n_members + 1)[:, None]).argmin(axis=1).astype(np.int32),
+        first_owned=_shares(n_codes, sizes, n_members),
     )
 
 

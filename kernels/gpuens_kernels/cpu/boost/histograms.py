@@ -26,6 +26,7 @@ from gpuens_kernels.rules.boost.tree import (
 from gpuens_kernels.rules.boost.waves import child_of, is_built, slot_of
 from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.table import is_sparse
 
 _SHARED_ROWS = 512  # for each member: with fewer, adding up the members' histograms costs more than it saves
 
@@ -33,7 +34,12 @@ _SHARED_ROWS = 512  # for each member: with fewer, adding up the members' histog
 @inline
 def is_shared_by_rows(job: Boost, team: Team, tree: Tree, entry: I64s, side: int) -> bool:
     is_large = team.size > 1 and child_of(tree, entry, side)[ROWS] >= _SHARED_ROWS * team.size
-    return is_large and team.bundles.size < 2 * GROUP * team.size and is_built(job, tree, entry, side)
+    return (
+        is_large
+        and not is_sparse(job.codes)
+        and team.bundles.size < 2 * GROUP * team.size
+        and is_built(job, tree, entry, side)
+    )
 
 
 @inline
@@ -58,7 +64,7 @@ def _shard_cells(job: Boost, team: Team, tree: Tree, shard: int, index: int, sid
 
 
 @inline
-def build(job: Boost, team: Team, tree: Tree, index: int, member: int, by_rows: bool) -> None:
+def build(team: Team, job: Boost, tree: Tree, index: int, member: int, by_rows: bool) -> None:
     """Do a member's share: first `by_rows` if any child is shared so, and then for its own bundles."""
     entry, owned = entry_at(job, tree, index), team.bundles.first_owned
     first, end = (0, team.bundles.size) if by_rows else (int64(owned[member]), int64(owned[member + 1]))
@@ -100,7 +106,7 @@ def _unbundle(job: Boost, team: Team, bundle: int, plane: I64s) -> None:
 
 
 @inline
-def _accumulate(cells: I64s, size: int, subtracts: bool, parent: I64s) -> None:
+def accumulate(cells: I64s, size: int, missing: int, subtracts: bool, parent: I64s) -> None:
     """Turn a column's cells into running sums, and take these from its parent's if it `subtracts`."""
     total = 0
     for bin_ in range(0, size - 7, 8):
@@ -115,11 +121,11 @@ def _accumulate(cells: I64s, size: int, subtracts: bool, parent: I64s) -> None:
         if subtracts:
             parent[bin_] -= total
     if subtracts:
-        parent[MISSING] -= cells[MISSING]
+        parent[missing] -= cells[missing]
 
 
 @inline
-def complete(job: Boost, team: Team, tree: Tree, entry: I64s, bundle: int) -> None:
+def complete(team: Team, job: Boost, tree: Tree, entry: I64s, bundle: int) -> None:
     """Make `Bins` of a bundle's drawn columns, in both children."""
     bundles, parent = team.bundles, slot_at(job, tree, entry[LARGE_SLOT])
     first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
@@ -132,4 +138,4 @@ def complete(job: Boost, team: Team, tree: Tree, entry: I64s, bundle: int) -> No
                 if team.places[strand] >= 0:
                     bins = bins_of(job, cells, bundles.positions[strand])
                     above = offset(parent, plane * plane_size(job) + job.homes[bundles.positions[strand]])
-                    _accumulate(bins.cells, bins.size, entry[SUBTRACTS] != 0, above)
+                    accumulate(bins.cells, bins.size, MISSING, entry[SUBTRACTS] != 0, above)

@@ -83,7 +83,7 @@ def mean_loss(problem: Problem, parameter: float, scores: np.ndarray, outside_of
 
 def _mean_loss(given: Problem, parameter: float, scores: np.ndarray, outside_of: int) -> float:
     problem, n_rows, loss, weight = pointers(given), scores.shape[1], 0.0, 0.0
-    sample = sample_for(problem, n_rows, outside_of)
+    sample = sample_for(problem, outside_of)
     for row in range(n_rows):
         if outside_of < 0 or not is_sampled(sample, row):
             loss += row_loss(problem, parameter, pointers(scores), n_rows, row)

@@ -1,13 +1,12 @@
 """The phases of a round. Whoever finishes the last task of one does what lies before the next, and announces it."""
 
 from gpuens_kernels.boosting import HUBER, SOFTMAX
-from gpuens_kernels.cpu.boost import passes
-from gpuens_kernels.cpu.boost.histograms import build, is_shared_by_rows
+from gpuens_kernels.cpu.boost import histograms, passes, sparse
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS, search
 from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, partition, rows_of, shard_rows
 from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, finish, next_task
 from gpuens_kernels.cpu.compiler import pointers
-from gpuens_kernels.jit import inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune, sums_at
 from gpuens_kernels.rules.boost.passes import add_leaves
@@ -31,11 +30,15 @@ from gpuens_kernels.rules.boost.tree import (
 )
 from gpuens_kernels.rules.boost.waves import choose, is_searched, open_entry, settle, start_tree
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.table import is_sparse
 
-#: DONE is 0, which ends a team's work.
-DONE, START, DERIVE, FIX, PACK, PARTITION, BUILD, SEARCH, ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(
-    14
-)
+#: DONE is 0, which ends a team's work. RESUME has no work, and ends the phase that a team paused after.
+DONE, RESUME, START, DERIVE, FIX, PACK, PARTITION = range(7)
+#: BUILD shares large nodes by rows. FILL does the rest of the histograms, where SEARCH cannot do so on its way.
+BUILD, FILL, SEARCH = range(7, 10)
+ASSIGN, SUM, ADD, NORMALISE, LARGEST_LOSS, TOTAL_LOSS = range(10, 16)
+
+_build = choice(histograms.build, sparse=sparse.build)
 
 
 def serve(run: Boost, members: Team, member: int) -> None:
@@ -60,11 +63,13 @@ def serve(run: Boost, members: Team, member: int) -> None:
                 passes.sum_leaves(job, own, _shard_sums(job, team, task, part), begin, end)
             else:
                 add_leaves(job, own, begin, end, 1)
-        for index in range(tree.state[N_ENTRIES] * (phase in (PARTITION, BUILD, SEARCH))):
+        for index in range(tree.state[N_ENTRIES] * (PARTITION <= phase <= SEARCH)):
+            if not is_searched(entry_at(job, tree, index)):
+                continue
             if phase == PARTITION:
                 partition(job, team, tree, task, entry_at(job, tree, index)[NODE])
-            else:
-                build(job, team, tree, index, task, phase == BUILD)
+            elif phase != SEARCH or not _fills_apart(job, team):
+                _build(team, job, tree, index, task, phase == BUILD)
             if phase == SEARCH:
                 search(job, team, tree, index, task)
         if phase == FIX:
@@ -76,22 +81,30 @@ def serve(run: Boost, members: Team, member: int) -> None:
         elif phase > NORMALISE:
             passes.measure_rows(job, tree, phase == TOTAL_LOSS, begin, end)
         if finish(team.board, team.size):
-            announce(team.board, turn, _next_phase(job, team, tree, phase))
+            announce(team.board, turn, _end_phase(job, team, tree, phase))
         turn, task = next_task(team.board, team.size, team.stop, member)
 
 
 @inline
-def _after_partition(job: Boost, team: Team, tree: Tree) -> int:
-    by_rows = False
+def _fills_apart(job: Boost, team: Team) -> bool:
+    return team.pauses or is_sparse(job.codes)
+
+
+@inline
+def _count_rows(job: Boost, team: Team, tree: Tree) -> None:
     for index in range(tree.state[N_ENTRIES]):
-        entry = entry_at(job, tree, index)
-        child = node_at(tree, entry[NODE])[CHILD]
-        for shard in range(team.size):
+        child = node_at(tree, entry_at(job, tree, index)[NODE])[CHILD]
+        for shard in range(team.size * is_searched(entry_at(job, tree, index))):
             for side in range(2):
                 node_at(tree, child + side)[ROWS] += rows_of(job, team, tree, shard, child + side)[1]
-        for side in range(2):
-            by_rows |= is_shared_by_rows(job, team, tree, entry, side)
-    return BUILD if by_rows else SEARCH
+
+
+@inline
+def _shares_rows(job: Boost, team: Team, tree: Tree) -> bool:
+    by_rows = False
+    for child in range(2 * tree.state[N_ENTRIES]):
+        by_rows |= histograms.is_shared_by_rows(job, team, tree, entry_at(job, tree, child >> 1), child & 1)
+    return by_rows
 
 
 @inline
@@ -102,9 +115,11 @@ def _after_search(job: Boost, tree: Tree) -> int:
         choose(job, tree)
         if tree.state[N_ENTRIES] == 0:
             break
+        goes_on = False
         for index in range(tree.state[N_ENTRIES]):
             open_entry(job, tree, index)
-        if is_searched(entry_at(job, tree, 0)):
+            goes_on |= is_searched(entry_at(job, tree, index))
+        if goes_on:
             return PARTITION
     if job.problem.classic:
         prune(job, tree)
@@ -119,14 +134,12 @@ def _shard_sums(job: Boost, team: Team, shard: int, part: int) -> I64s:
 
 
 @inline
-def _finish_nodes(job: Boost, team: Team, tree: Tree) -> None:
+def _add_leaf_sums(job: Boost, team: Team, tree: Tree) -> None:
     for part in range(job.sizes.n_parts):
         for shard in range(team.size):
             sums, own = sums_at(job, part_of(job, tree, part), 0), _shard_sums(job, team, shard, part)
             for word in range(tree.state[N_NODES] * LEAF_WORDS):
                 sums[word] += own[word]
-    for node in range(ROOT, tree.state[N_NODES]):
-        finish_node(job, tree, node)
 
 
 @inline
@@ -146,13 +159,29 @@ def _next_phase(job: Boost, team: Team, tree: Tree, phase: int) -> int:
         return _after_tree(job, team, tree, phase)
     if phase == FIX:
         start_tree(job, tree)
-    if phase in (PACK, PARTITION):
-        return _after_partition(job, team, tree)
+    if PACK <= phase <= BUILD:
+        is_next = phase != BUILD and _shares_rows(job, team, tree)
+        return BUILD if is_next else FILL if _fills_apart(job, team) else SEARCH
     if phase == SEARCH:
         return _after_search(job, tree)
-    if phase == SUM:
-        _finish_nodes(job, team, tree)
+    for node in range(ROOT, tree.state[N_NODES] * (phase == SUM)):
+        finish_node(job, tree, node)
     if (phase == START and job.problem.loss == HUBER) or (phase == ASSIGN and job.sizes.digit_bits):
         for part in range(job.sizes.n_parts):
             passes.find_quantiles(job, part_of(job, tree, part), phase == ASSIGN)
     return phase + 1
+
+
+@inline
+def _end_phase(job: Boost, team: Team, tree: Tree, phase: int) -> int:
+    """Add up the shards' results, and return the next phase."""
+    if phase in (PACK, PARTITION):
+        _count_rows(job, team, tree)
+    elif phase == SUM:
+        _add_leaf_sums(job, team, tree)
+    if phase == RESUME:
+        phase, team.paused[0] = team.paused[0], DONE
+    elif team.pauses and phase in (DERIVE, FIX, PACK, PARTITION, FILL, SUM):
+        team.paused[0] = phase
+        return DONE
+    return _next_phase(job, team, tree, phase)

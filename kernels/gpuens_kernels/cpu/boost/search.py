@@ -7,7 +7,8 @@ from numba import int64
 
 from gpuens_kernels.cpu.boost.histograms import complete
 from gpuens_kernels.cpu.boost.shards import Team
-from gpuens_kernels.jit import inline
+from gpuens_kernels.cpu.boost.sparse import marks_of
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import bits_float, float_bits
 from gpuens_kernels.rules.boost.cuts import (
@@ -118,7 +119,9 @@ def _is_absent(form: Form, bins: Bins) -> bool:
 
 
 @inline
-def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int, position: int, scratch: I64s) -> None:
+def _search_column(
+    job: Boost, tree: Tree, units: Units, entry: I64s, cut: I64s, side: int, position: int, scratch: I64s
+) -> None:
     """Search one child or, in a symmetric tree, the level. Without missing values the last bin is no cut."""
     form, pools, best = form_of(job, tree), job.shape.symmetric, (-1, 0)
     bins = bins_of(job, slot_at(job, tree, slot_of(tree, entry, side)), position)
@@ -139,16 +142,22 @@ def _search_column(job: Boost, tree: Tree, units: Units, entry: I64s, side: int,
         for bin_ in range(padded if job.shape.jitter else 0):
             reals(gains)[bin_] = jittered(job, key, position, bin_, reals(gains)[bin_])
         best = _better(gains, count, turn, best)
-    gain, cut = bits_float(best[0]) if best[0] >= 0 else NOT_ALLOWED, cut_at(job, tree, 0, side, position)
+    gain = bits_float(best[0]) if best[0] >= 0 else NOT_ALLOWED
     if pools:
         write_level_cut(job, tree, position, gain, best[1], missing)
     else:
         cut[CUT_GAIN], cut[CUT_TURNED] = float_bits(gain), best[1]
 
 
+_complete = choice(complete, sparse=lambda team, job, tree, entry, bundle: None)
+_has_entries = choice(
+    lambda team, slot, column: True, sparse=lambda team, slot, column: marks_of(team, slot)[column] > 0
+)
+
+
 @inline
 def search(job: Boost, team: Team, tree: Tree, index: int, member: int) -> None:
-    """Only a symmetric tree has several entries in a wave. Its level is searched with the last."""
+    """A symmetric tree's level is searched with its last entry."""
     entry, is_last = entry_at(job, tree, index), index == tree.state[N_ENTRIES] - 1
     bundles, scratch, units = team.bundles, offset(team.scratch, member * SCRATCH_WORDS), units_of(job, tree)
     form, n_sides = form_of(job, tree), int64(is_last and ends_level(job, tree)) if job.shape.symmetric else 2
@@ -156,13 +165,17 @@ def search(job: Boost, team: Team, tree: Tree, index: int, member: int) -> None:
         first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
         for strand in range(first, end * (entry[NODE] == 0)):
             team.places[strand] = tree_place(job, tree, int64(bundles.positions[strand]))
-        complete(job, team, tree, entry, bundle)
+        _complete(team, job, tree, entry, bundle)
         for side in range(n_sides):
-            node, slot = child_of(tree, entry, side), slot_at(job, tree, slot_of(tree, entry, side))
+            node, slot = child_of(tree, entry, side), slot_of(tree, entry, side)
             for strand in range(first, end * (job.shape.symmetric or may_split(job, node))):
                 position, place = int64(bundles.positions[strand]), -1
-                if job.shape.symmetric or not _is_absent(form, bins_of(job, slot, position)):
+                cut = cut_at(job, tree, 0 if job.shape.symmetric else index, side, position)
+                if job.shape.symmetric or (
+                    _has_entries(team, slot, job.varying[position])
+                    and not _is_absent(form, bins_of(job, slot_at(job, tree, slot), position))
+                ):
                     place = node_place(job, tree, node, position, int64(team.places[strand]))
-                cut_at(job, tree, 0, side, position)[CUT_PLACE] = place
+                cut[CUT_PLACE] = place
                 if place >= 0:
-                    _search_column(job, tree, units, entry, side, position, scratch)
+                    _search_column(job, tree, units, entry, cut, side, position, scratch)

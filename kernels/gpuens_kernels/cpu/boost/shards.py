@@ -1,11 +1,12 @@
 """Each member of the team has a shard of the rows, and its own list of them in every node."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import int64
 
 from gpuens_kernels.cpu.boost.bundles import Bundles
-from gpuens_kernels.jit import inline
+from gpuens_kernels.interface import SparseColumns
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.boost.splits import find_leaf, goes_right
 from gpuens_kernels.rules.boost.tree import (
@@ -30,6 +31,12 @@ SPAN_WORDS = 3
 _ALIGNMENT = 64  # rows, so that shards share no cache line
 
 
+class SparseTeam(NamedTuple):
+    columns: SparseColumns
+    n_columns: int
+    marks: I32s  # [n_slots, n_columns]  the planes in which a column's cells may not be zeros
+
+
 class Team(NamedTuple):
     size: int
     n_trees: int  # to grow
@@ -37,7 +44,10 @@ class Team(NamedTuple):
     stop: U8s
     bundles: Bundles
     places: I32s  # [strands]  in the tree's draw
-    by_column: U8s  # [n_columns, n_rows]
+    by_column: U8s  # [n_columns, n_rows]; for a sparse table, room for one column
+    sparse: SparseTeam | None
+    pauses: bool  # after each phase whose sums other boosters share
+    paused: I64s  # [1]  that phase, or 0
     ids: U32s  # [2, n_rows]  a node's rows are in the half that its depth selects, rising or falling
     spans: I32s  # [size, capacity, SPAN_WORDS]
     cells: I64s  # [2, wave, size, planes, width, CELLS]  histograms of one shard
@@ -92,11 +102,28 @@ def list_sample(job: Boost, team: Team, tree: Tree, shard: int) -> None:
 
 
 @inline
+def _spread_column(team: Any, job: Any, shard: int, column: int) -> U8s:
+    (begin, end), entries, zero = shard_rows(job, team, shard), team.sparse.columns, job.codes.sparse.zeros[column] >> 8
+    for row in range(begin, end):
+        team.by_column[row] = zero
+    for entry in range(entries.starts[column], entries.starts[column + 1]):
+        if begin <= entries.rows[entry] < end:
+            team.by_column[entries.rows[entry]] = entries.codes[entry] >> 8
+    return team.by_column
+
+
+#: (team, job, shard, column) -> its bins, for the shard's rows at least.
+_column_bins = choice(
+    lambda team, job, shard, column: offset(team.by_column, column * job.codes.n_rows), sparse=_spread_column
+)
+
+
+@inline
 def partition(job: Boost, team: Team, tree: Tree, shard: int, index: int) -> None:
     node, begin = node_at(tree, index), _span(job, team, shard, index)[_BEGIN]
     rows, count = rows_of(job, team, tree, shard, index)
     target = offset(team.ids, (~node[DEPTH] & 1) * job.codes.n_rows + begin)
-    bins, cut, turn = offset(team.by_column, node[COLUMN] * job.codes.n_rows), node[CUT], node[TURN]
+    bins, cut, turn = _column_bins(team, job, shard, node[COLUMN]), node[CUT], node[TURN]
     left, right = 0, count - 1
     for place in range(count):
         left, right = _deal(target, left, right, rows[place], goes_right(bins[rows[place]], cut, turn))
@@ -117,7 +144,11 @@ def assign_leaves(job: Boost, team: Team, tree: Tree, shard: int) -> None:
             _span(job, team, shard, child)[_OWNER] = _span(job, team, shard, child + 1)[_OWNER] = owner
             continue
         rows, count = rows_of(job, team, tree, shard, index)
-        bins, cut, turn = offset(team.by_column, node[COLUMN] * job.codes.n_rows), node[CUT], node[TURN]
+        bins, cut, turn = (
+            team.by_column if owner else _column_bins(team, job, shard, node[COLUMN]),
+            node[CUT],
+            node[TURN],
+        )
         for place in range(count):
             job.leaves[rows[place]] = owner if owner else child + goes_right(bins[rows[place]], cut, turn)
     rows, count = rows_of(job, team, tree, shard, UNSAMPLED)

@@ -9,7 +9,7 @@ from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s, U32s
 from gpuens_kernels.rules.boost.rows import Form, form_of, planes_of, row_word
-from gpuens_kernels.rules.boost.tree import CELLS, DEPTH, N_TILES, ROWS, Boost, Tree, part_of, plane_size, slot_at
+from gpuens_kernels.rules.boost.tree import CELLS, DEPTH, N_TILES, OWN_ROWS, Boost, Tree, part_of, plane_size, slot_at
 from gpuens_kernels.rules.boost.waves import begin_of, child_of, is_built, slot_of
 from gpuens_kernels.rules.memory import atomic_add, offset, reinterpret
 
@@ -81,7 +81,7 @@ def _build_tile(job: Boost, lists: Lists, tree: Tree, tile: int, first: int, gro
     (entry, tile_begin, tile_end), form = tile_at(job, lists, tree, tile), form_of(job, tree)
     for side in range(2):
         child, start = child_of(tree, entry, side), begin_of(tree, entry, side)
-        begin, end = max(tile_begin, start), min(tile_end, start + child[ROWS])
+        begin, end = max(tile_begin, start), min(tile_end, start + child[OWN_ROWS])
         for plane in range(planes_of(form) if begin < end and is_built(job, tree, entry, side) else 0):
             clear_staged(256 << group_bits)
             ids = offset(ids_of(job, lists, tree, child[DEPTH]), begin)

@@ -1,14 +1,25 @@
 """Find each feature's best cut in a wave's children, or in its level. CPU counterpart: cpu/boost/search.py."""
 
+from typing import Any
+
 from numba import cuda, int64
 
 from gpuens_kernels.cuda.boost.lanes import own_blocks, own_threads, own_tree
 from gpuens_kernels.cuda.device import WARP, lane, shared_words, thread, warp
 from gpuens_kernels.cuda.signature import kernel
-from gpuens_kernels.cuda.warp import from_lane, running_sum, sync_warp, warp_max, warp_min
-from gpuens_kernels.jit import inline
+from gpuens_kernels.cuda.warp import from_lane, running_sum, sync_warp, warp_max, warp_min, warp_sum
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.boost.cuts import NOT_ALLOWED, Bins, bins_of, cut_gain, has_missing, scoring_for, units_of
+from gpuens_kernels.rules.boost.cuts import (
+    NOT_ALLOWED,
+    Bins,
+    bins_of,
+    cut_gain,
+    has_missing,
+    missing_cell,
+    scoring_for,
+    units_of,
+)
 from gpuens_kernels.rules.boost.draws import jittered, node_place, tree_place
 from gpuens_kernels.rules.boost.levels import gain_in_node, level_has_missing, new_level, write_level_cut
 from gpuens_kernels.rules.boost.rows import form_of
@@ -31,7 +42,6 @@ from gpuens_kernels.rules.boost.tree import (
     slot_at,
 )
 from gpuens_kernels.rules.boost.waves import child_of, ends_level, is_built, is_searched, slot_of
-from gpuens_kernels.rules.codes import MISSING
 from gpuens_kernels.rules.memory import offset
 
 _LEVEL_WARPS = 256 // WARP
@@ -41,19 +51,31 @@ _NO_BIN = 512
 
 
 @inline
-def _accumulate(cells: I64s, size: int, subtracts: bool, parent: I64s) -> None:
+def _all_entries(bins: Any, cells: I64s) -> tuple[int, int]:
+    total, cell = 0, lane() - 1
+    while cell < bins.size:
+        total, cell = total + cells[cell], cell + WARP
+    return warp_sum(total), bins.gaps
+
+
+#: (bins, one plane's cells) -> what is taken off the running sums, and from which bin on.
+_anchor = choice(lambda bins, cells: (0, 0), gaps=_all_entries)
+
+
+@inline
+def _accumulate(bins: Bins, cells: I64s, subtracts: bool, parent: I64s) -> None:
     """Turn a column's cells into running sums, and take these from its parent's if it `subtracts`."""
-    total = 0
-    for run in range((size + WARP - 1) >> 5):
+    total, (entries, gaps) = 0, _anchor(bins, cells)
+    for run in range((bins.size + WARP - 1) >> 5):
         bin_ = WARP * run + lane()
-        sums = total + running_sum(cells[bin_] if bin_ < size else 0)
+        sums = total + running_sum(cells[bin_] - entries * (bin_ == gaps) if bin_ < bins.size else 0)
         total = from_lane(sums, WARP - 1)
-        if bin_ < size:
+        if bin_ < bins.size:
             cells[bin_] = sums
             if subtracts:
                 parent[bin_] -= sums
     if subtracts and lane() == 0:
-        parent[MISSING] -= cells[MISSING]
+        parent[missing_cell(bins)] -= cells[missing_cell(bins)]
 
 
 @inline
@@ -64,7 +86,7 @@ def _complete(job: Boost, tree: Tree, entry: I64s, position: int) -> None:
         own = bins_of(job, slot_at(job, tree, slot_of(tree, entry, side)), position)
         for plane in range(all_planes(job, tree) * is_built(job, tree, entry, side)):
             start = plane * own.plane
-            _accumulate(offset(own.cells, start), own.size, entry[SUBTRACTS] != 0, offset(parent.cells, start))
+            _accumulate(own, offset(own.cells, start), entry[SUBTRACTS] != 0, offset(parent.cells, start))
     sync_warp()
 
 

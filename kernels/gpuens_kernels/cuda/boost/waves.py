@@ -8,7 +8,7 @@ from gpuens_kernels.cuda.boost.lanes import own_blocks, own_threads, own_tree
 from gpuens_kernels.cuda.device import WARP, block_size, lane, thread, warp
 from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.warp import ballot, lanes_before, reserve, warp_sum
-from gpuens_kernels.jit import inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I32s, I64s, U8s, U32s
 from gpuens_kernels.rules.bits import count_ones
 from gpuens_kernels.rules.boost.rows import form_of, pack_row
@@ -24,6 +24,7 @@ from gpuens_kernels.rules.boost.tree import (
     N_ENTRIES,
     N_TILES,
     NODE,
+    OWN_ROWS,
     ROWS,
     SMALL_SLOT,
     SUBTRACTS,
@@ -38,6 +39,7 @@ from gpuens_kernels.rules.boost.tree import (
 )
 from gpuens_kernels.rules.boost.waves import child_of, choose, is_searched, open_entry, settle, start_tree
 from gpuens_kernels.rules.memory import atomic_add, offset
+from gpuens_kernels.rules.table import coarse_at, is_sparse
 
 #: A lane notes the sides of its rows in one word.
 MOST_TILE_ROWS = 64 * 256
@@ -64,13 +66,13 @@ def tile_at(job: Boost, lists: Lists, tree: Tree, tile: int) -> tuple[I64s, int,
     entry = entry_at(job, tree, lists.owners[tree.lane * lists.max_tiles + tile])
     node = node_at(tree, entry[NODE])
     begin = node[BEGIN] + (tile - entry[FIRST_TILE]) * lists.tile_rows
-    return entry, begin, min(begin + lists.tile_rows, node[BEGIN] + node[ROWS])
+    return entry, begin, min(begin + lists.tile_rows, node[BEGIN] + node[OWN_ROWS])
 
 
 @inline
 def _list_tiles(job: Boost, lists: Lists, tree: Tree, index: int) -> None:
     entry = entry_at(job, tree, index)
-    count = (node_at(tree, entry[NODE])[ROWS] + lists.tile_rows - 1) // lists.tile_rows * is_searched(entry)
+    count = (node_at(tree, entry[NODE])[OWN_ROWS] + lists.tile_rows - 1) // lists.tile_rows * is_searched(entry)
     first = atomic_add(tree.state, N_TILES, count)
     entry[FIRST_TILE] = first
     for tile in range(first, first + count):
@@ -114,6 +116,8 @@ def _clear_slots(job: Boost, tree: Tree) -> None:
             cells = slot_at(job, tree, entry[LARGE_SLOT if child & 1 else SMALL_SLOT])
             for part in range(256 // WARP):
                 cells[CELLS * column + WARP * part + lane()] = 0
+            if is_sparse(job.codes) and 256 + lane() < CELLS:
+                cells[CELLS * column + 256 + lane()] = 0
         item += step
 
 
@@ -131,26 +135,32 @@ def _enter_row(job: Boost, tree: Tree, row: int) -> bool:
     return is_sampled
 
 
+_bin_at = choice(
+    lambda codes, lists, row, column: int64(lists.by_column[column * codes.n_rows + row]),
+    sparse=lambda codes, lists, row, column: coarse_at(codes, row, column),
+)
+
+
 @inline
 def _partition_run(job: Boost, lists: Lists, tree: Tree, entry: I64s, begin: int, end: int) -> None:
     """A warp reserves room for its rows at both ends of their node, and moves them there."""
     node, n_steps = node_at(tree, entry[NODE]), (end - begin + WARP - 1) >> 5
     source, target = ids_of(job, lists, tree, node[DEPTH]), ids_of(job, lists, tree, node[DEPTH] + 1)
-    bins, cut, turn, sides, n_right = (
-        offset(lists.by_column, node[COLUMN] * job.codes.n_rows),
-        node[CUT],
-        node[TURN],
-        0,
-        0,
-    )
+    column, cut, turn, sides, n_right = node[COLUMN], node[CUT], node[TURN], 0, 0
     for step in range(n_steps):
         if begin + WARP * step + lane() < end:
             row = _row_at(source, entry, begin + WARP * step + lane())
-            is_right = goes_right(bins[row], cut, turn) if entry[NODE] else not _enter_row(job, tree, row)
+            is_right = (
+                goes_right(_bin_at(job.codes, lists, row, column), cut, turn)
+                if entry[NODE]
+                else not _enter_row(job, tree, row)
+            )
             sides, n_right = sides | int64(is_right) << step, n_right + is_right
     n_right = warp_sum(n_right)
-    left = node[BEGIN] + reserve(child_of(tree, entry, 0), ROWS, end - begin - n_right)
-    right = node[BEGIN] + node[ROWS] - n_right - reserve(child_of(tree, entry, 1), ROWS, n_right)
+    left = node[BEGIN] + reserve(child_of(tree, entry, 0), OWN_ROWS, end - begin - n_right)
+    right = node[BEGIN] + node[OWN_ROWS] - n_right - reserve(child_of(tree, entry, 1), OWN_ROWS, n_right)
+    if lane() < 2:
+        atomic_add(child_of(tree, entry, lane()), ROWS, n_right if lane() else end - begin - n_right)
     for step in range(n_steps):
         is_right = (sides >> step) & 1 != 0
         rights = ballot(is_right)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numba import int32, int64
 
-from gpuens_kernels.jit import inline
+from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import clamp, power_of_two, select, square_root
 from gpuens_kernels.rules.boost.rows import Form, planes_of, scales_of
@@ -37,11 +37,16 @@ class Sums(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """One column's histogram. Each cell but that of missing values holds the sum of the bins up to its own."""
+    """One column's histogram. Each cell but that of missing values holds the sum of the bins up to its own.
+
+    In a sparse table, the cells from the gaps' bin on lack the node's total. So a column with no entries is all zeros.
+    """
 
     cells: I64s
     plane: int  # from one word of a cell to the next
     size: int
+    gaps: int | None  # their bin
+    total: int  # where it is, counted from `cells`
 
 
 class Units(NamedTuple):
@@ -76,7 +81,7 @@ def units_of(job: Boost, tree: Tree) -> Units:
         / 2
         * size
         * size
-        / (total * job.codes.n_rows * job.problem.subsample * square_root(float(job.sizes.n_parts)))
+        / (total * job.problem.all_rows * job.problem.subsample * square_root(float(job.sizes.n_parts)))
     )
     return Units(g, h, total, g / h, noise)
 
@@ -86,22 +91,31 @@ def in_gain_units(job: Boost, units: Units, amount: float) -> float:
     return amount * (units.total * units.step if job.problem.classic else units.g) * units.step
 
 
+_gap_bin = choice(lambda codes, column: None, sparse=lambda codes, column: int64(codes.sparse.zeros[column] >> 8))
+missing_cell = choice(lambda bins: MISSING, gaps=lambda bins: -1)
+_word = choice(
+    lambda bins, at, plane: bins.cells[at + plane],
+    gaps=lambda bins, at, plane: bins.cells[at + plane] + select(at >= bins.gaps, bins.cells[bins.total + plane], 0),
+)
+
+
 @inline
 def bins_of(job: Boost, slot: I64s, position: int) -> Bins:
-    return Bins(offset(slot, job.homes[position]), plane_size(job), int64(job.n_bins[job.varying[position]]))
+    home, column = int64(job.homes[position]), job.varying[position]
+    return Bins(offset(slot, home), plane_size(job), int64(job.n_bins[column]), _gap_bin(job.codes, column), -home)
 
 
 @inline
 def part_bins(form: Form, bins: Bins, part: int) -> Bins:
-    return Bins(offset(bins.cells, part * planes_of(form) * bins.plane), bins.plane, bins.size)
+    return Bins(offset(bins.cells, part * planes_of(form) * bins.plane), bins.plane, bins.size, bins.gaps, bins.total)
 
 
 @inline
 def read_cell(form: Form, bins: Bins, at: int) -> Sums:
-    cells, count = bins.cells, bins.cells[at + (2 - form.packed) * bins.plane] if form.counted else 0
+    word, count = _word(bins, at, 0), _word(bins, at, (2 - form.packed) * bins.plane) if form.counted else 0
     if form.packed:
-        return Sums(int64(int32(cells[at] >> 32)), int64(int32(cells[at])), count)
-    return Sums(cells[at], cells[at + bins.plane], count)
+        return Sums(int64(int32(word >> 32)), int64(int32(word)), count)
+    return Sums(word, _word(bins, at, bins.plane), count)
 
 
 @inline
@@ -112,7 +126,7 @@ def plus(first: Sums, second: Sums) -> Sums:
 @inline
 def turned_sums(form: Form, bins: Bins, turn: int) -> Sums:
     """Return what missing values add to the left."""
-    missing = read_cell(form, bins, MISSING)
+    missing = read_cell(form, bins, missing_cell(bins))
     return Sums(turn * missing.g, turn * missing.h, turn * missing.n)
 
 
@@ -128,7 +142,7 @@ def node_sums(form: Form, bins: Bins) -> Sums:
 
 @inline
 def has_missing(form: Form, bins: Bins) -> bool:
-    return read_cell(form, bins, MISSING).h != 0
+    return read_cell(form, bins, missing_cell(bins)).h != 0
 
 
 @inline

@@ -50,6 +50,7 @@ class Sample(NamedTuple):
     key: int
     always: int
     never: int
+    first_row: int  # of those at hand
 
 
 class Form(NamedTuple):
@@ -62,21 +63,23 @@ class Form(NamedTuple):
 
 
 @inline
-def sample_for(problem: Problem, n_rows: int, round_: int) -> Sample:
-    key = derive(problem.seed, ~round_)
+def sample_for(problem: Problem, round_: int) -> Sample:
+    key, n_rows = derive(problem.seed, ~round_), problem.all_rows
     always = below(key, n_rows)
-    return Sample(problem.subsample, key, always, (always + 1 + below(key << 32, n_rows - 1)) % n_rows)
+    never = (always + 1 + below(key << 32, n_rows - 1)) % n_rows
+    return Sample(problem.subsample, key, always, never, problem.first_row)
 
 
 @inline
 def current_sample(job: Boost) -> Sample:
-    return sample_for(job.problem, job.codes.n_rows, job.clock[ROUND])
+    return sample_for(job.problem, job.clock[ROUND])
 
 
 @inline
 def is_sampled(sample: Sample, row: int) -> bool:
     if sample.share >= 1.0:
         return True
+    row += sample.first_row
     return (row == sample.always) | ((row != sample.never) & (fraction(derive(sample.key, row)) < sample.share))
 
 
@@ -92,7 +95,7 @@ def weight_shift(n_rows: int) -> int:
 
 @inline
 def fixed_weight(job: Boost, row: int) -> int:
-    return max(int(weight_of(job.problem, row) * power_of_two(weight_shift(job.codes.n_rows))), 1)
+    return max(int(weight_of(job.problem, row) * power_of_two(weight_shift(job.problem.all_rows))), 1)
 
 
 @inline
@@ -138,7 +141,7 @@ def scale_shift(count: int, largest: int) -> int:
 @inline
 def scales_of(job: Boost, tree: Tree) -> tuple[float, float]:
     """Return what a gradient and a hessian are multiplied by."""
-    n_pairs, state = job.codes.n_rows * job.sizes.n_parts, tree.state
+    n_pairs, state = job.problem.all_rows * job.sizes.n_parts, tree.state
     return power_of_two(scale_shift(n_pairs, state[MAX_G])), power_of_two(scale_shift(n_pairs, state[MAX_H]))
 
 
@@ -164,7 +167,7 @@ def choose_form(job: Boost, tree: Tree) -> None:
     state = tree.state
     shift_g = max(bit_length(state[SUM_G]) - PACKED_BITS, 0)
     is_sharp = state[SUM_EXPONENTS] >= state[N_NONZERO] * (1023 + shift_g + _TYPICAL_BITS)
-    are_few = job.codes.n_rows * job.sizes.n_parts <= _MOST_PACKED_PAIRS
+    are_few = job.problem.all_rows * job.sizes.n_parts <= _MOST_PACKED_PAIRS
     if (is_sharp or job.problem.loss >= LOGISTIC) and not job.problem.uneven and are_few:
         state[PACKED], state[SHIFT_G], state[SHIFT_H] = 1, shift_g, max(bit_length(state[SUM_H]) - PACKED_BITS, 0)
 
@@ -208,7 +211,7 @@ def row_word(job: Boost, tree: Tree, form: Form, plane: int, row: int) -> int:
 
 @inline
 def fixed_loss(job: Boost, tree: Tree, loss: float) -> int:
-    return to_fixed(loss * power_of_two(scale_shift(job.codes.n_rows, tree.state[MAX_LOSS])))
+    return to_fixed(loss * power_of_two(scale_shift(job.problem.all_rows, tree.state[MAX_LOSS])))
 
 
 @inline

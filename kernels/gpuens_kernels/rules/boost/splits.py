@@ -40,8 +40,9 @@ from gpuens_kernels.rules.boost.tree import (
     reals,
 )
 from gpuens_kernels.rules.buckets import Split, threshold_of
-from gpuens_kernels.rules.codes import MISSING, MISSING_CODE, knots_per_column
+from gpuens_kernels.rules.codes import MISSING, MISSING_CODE
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.table import coarse_at, column_knots
 
 _MOST_IDLE = 2  # splits in a row that gain nothing, which classic trees try so that they can learn an exact XOR
 
@@ -68,7 +69,7 @@ def best_position(job: Boost, cuts: I64s) -> int:
 def _place_threshold(job: Boost, node: I64s, last_left: int, first_right: int) -> None:
     """Cut midway between two bins' rows, as nearly as a threshold between two bins can."""
     codes, column = job.codes, node[COLUMN]
-    knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
+    knots = column_knots(codes, column)
     point = 0.5 * knots[(last_left + 1) << codes.knot_bits] + 0.5 * knots[1 + (first_right << codes.knot_bits)]
     if first_right >= job.n_bins[column]:
         last_left = MISSING - 1
@@ -124,8 +125,8 @@ def goes_right(bin_: int, cut: int, turn: int) -> bool:
 
 @inline
 def find_leaf(job: Boost, tree: Tree, row: int) -> int:
-    leaf, bins = ROOT, offset(job.codes.coarse, row * job.codes.stride)
+    leaf = ROOT
     while node_at(tree, leaf)[KEPT]:
         node = node_at(tree, leaf)
-        leaf = node[CHILD] + goes_right(bins[node[COLUMN]], node[CUT], node[TURN])
+        leaf = node[CHILD] + goes_right(coarse_at(job.codes, row, node[COLUMN]), node[CUT], node[TURN])
     return leaf

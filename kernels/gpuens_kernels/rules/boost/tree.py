@@ -15,6 +15,7 @@ from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I32s, I64s, Int32
 from gpuens_kernels.rules.memory import offset, reinterpret
+from gpuens_kernels.rules.table import is_sparse
 
 #: The clock: the round, and the place in the batch and the output of lane 0's tree.
 ROUND, PLACE, FIRST_OUTPUT = range(3)
@@ -42,7 +43,9 @@ PASSES = 255
 CHILD, KEPT, RANK, PROMISE = range(15, 19)
 #: A finished leaf's hessian (f). A finished GAIN is in real units, and a leaf's is its squared error.
 COVER = 19
-NODE_WORDS = 20
+#: On a GPU, those of its ROWS that this booster has.
+OWN_ROWS = 20
+NODE_WORDS = 21
 #: Node 0 splits all rows into the sample, which is the root, and the rest.
 ROOT, UNSAMPLED = 1, 2
 
@@ -67,7 +70,7 @@ class Sizes(NamedTuple):
     wave: Int32  # the most entries
     n_slots: Int32  # beyond two for each entry, these are held for nodes that wait
     held_rows: int  # a smaller node holds no slot
-    width: Int32  # of a histogram, in CELLS; on a GPU, the columns up to a multiple of 4
+    width: Int32  # of a histogram, in CELLS; on a GPU, dense columns up to a multiple of 4
     n_planes: Int32  # the most that a histogram needs, for all parts
     digit_bits: Int32  # of a quantile, found in one pass; 0 if the loss needs none
 
@@ -164,8 +167,9 @@ def all_planes(job: Boost, tree: Tree) -> int:
 
 @inline
 def slot_at(job: Boost, tree: Tree, slot: int) -> I64s:
-    """A lane's slots lie close, so that packed trees never touch half of their memory."""
-    plane = tree.lane * job.sizes.n_slots * job.sizes.n_planes + slot * all_planes(job, tree)
+    """A lane's slots lie close, so that packed trees never touch half of their memory. Sparse ones stay put."""
+    stride = job.sizes.n_planes if is_sparse(job.codes) else all_planes(job, tree)
+    plane = tree.lane * job.sizes.n_slots * job.sizes.n_planes + slot * stride
     return offset(job.cells, plane * plane_size(job))
 
 

@@ -39,6 +39,7 @@ from gpuens_kernels.rules.boost.tree import (
     N_SPLITS,
     NODE,
     NODE_WORDS,
+    OWN_ROWS,
     PARENT,
     PROMISE,
     RANK,
@@ -117,7 +118,7 @@ def start_tree(job: Boost, tree: Tree) -> None:
     for node in range(UNSAMPLED + 1):
         _new_node(node_at(tree, node), 0, job.shape.max_depth if node == UNSAMPLED else node - ROOT, key, -step, step)
     source, entry, free = node_at(tree, 0), entry_at(job, tree, 0), _queue(job, tree, _FREE)
-    source[ROWS], source[CHILD], source[PROMISE] = job.codes.n_rows, ROOT, 2**63 - 1
+    source[OWN_ROWS], source[CHILD], source[PROMISE] = job.codes.n_rows, ROOT, 2**63 - 1
     entry[NODE], entry[SMALL_SLOT], entry[LARGE_SLOT], entry[SUBTRACTS] = 0, 0, 1, 0
     if job.shape.symmetric:
         _note_slots(tree, entry)
@@ -155,7 +156,7 @@ def is_built(job: Boost, tree: Tree, entry: I64s, side: int) -> bool:
 @inline
 def begin_of(tree: Tree, entry: I64s, side: int) -> int:
     """Return where a child's rows start, if all are in one list."""
-    return node_at(tree, entry[NODE])[BEGIN] + side * child_of(tree, entry, 0)[ROWS]
+    return node_at(tree, entry[NODE])[BEGIN] + side * child_of(tree, entry, 0)[OWN_ROWS]
 
 
 @inline
