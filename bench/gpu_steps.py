@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import joblib
+import scipy.sparse
 import sklearn.ensemble
 from sklearn.base import clone
 
@@ -136,6 +137,10 @@ def sanitize(size: Size) -> None:
     explained(model, runtime.library().asarray(X[:40]))
     model = gpuens.RandomForestRegressor(2, quantiles=True, device="cuda").fit(X, y)
     model.predict_quantiles(runtime.library().asarray(X[:40]), 0.5)
+    thin = scipy.sparse.random_array((len(X), 200), density=0.02, format="csr", rng=0)
+    for model in gpuens.RandomForestClassifier(max_depth=2), gpuens.BoostedTreesClassifier(max_depth=2):
+        with forced_limits(SMALL_LIMITS):
+            model.set_params(n_estimators=1, device="cuda", memory_limit=2**26).fit(thin, y)
     print("Every fit ended.")
 
 

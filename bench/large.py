@@ -71,7 +71,7 @@ def sparse() -> None:
     import lightgbm
     import sklearn.ensemble
 
-    peer = partial(lightgbm.LGBMClassifier, verbose=-1)
+    peer = partial(lightgbm.LGBMClassifier, verbose=-1, force_row_wise=True)  # by columns it takes far longer
     pairs = {
         "Forest of 4": (gpuens.RandomForestClassifier(4), sklearn.ensemble.RandomForestClassifier(4, n_jobs=-1)),
         "100 × 31 leaves": (gpuens.BoostedTreesClassifier(**_LEAVES), peer()),
@@ -82,10 +82,8 @@ def sparse() -> None:
         for name, models in pairs.items():
             ours, theirs = (_in_new_process(model, partial(text, kind), _TEST_ROWS) for model in models)
             times = f"{ours[0]:.1f} | {theirs[0] / ours[0]:.1f} | {theirs[2] / ours[2]:.1f}"
-            print(
-                f"| {kind} | {name} | {times} | {ours[1]:.2f} | {theirs[1]:.2f} | {ours[3]:.3f} | {theirs[3]:.3f} |",
-                flush=True,
-            )
+            sizes, scores = f"{ours[1]:.2f} | {theirs[1]:.2f}", f"{ours[3]:.3f} | {theirs[3]:.3f}"
+            print(f"| {kind} | {name} | {times} | {sizes} | {scores} |", flush=True)
 
 
 def growth() -> None:

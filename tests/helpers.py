@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_equal
 from sklearn.base import clone
 
@@ -14,6 +15,7 @@ import gpuens
 from gpuens.check import same_model
 from gpuens_kernels.cuda import runtime
 from gpuens_kernels.cuda.limits import forced_limits
+from gpuens_kernels.plan import is_thin
 
 RF, ET = "RandomForest", "ExtraTrees"
 ESTIMATORS = [getattr(gpuens, family + task) for family in (RF, ET) for task in ("Classifier", "Regressor")]
@@ -94,6 +96,22 @@ def messy_table(rng, n_rows, n_columns, n_classes):
     X = np.column_stack([makers[column % len(makers)]() for column in range(n_columns)]).astype(float)
     y = np.tanh(np.nan_to_num(X[:, :3], nan=1)).sum(axis=1) + 3 * X[:, 0] + rng.normal(0, 0.5, n_rows)
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def thin_table(n_rows, n_classes, dtype=np.float64):
+    """Return words, and a few columns that are full, constant, negative, missing, finely spaced or stored zeros."""
+    rng = np.random.default_rng(n_classes + 2)
+    X = rng.poisson(0.006, (n_rows, 260)) * np.where(np.arange(260) % 2, 1, rng.random((n_rows, 260)))
+    X[:, 0], X[:, 1], X[:, 2] = rng.normal(size=n_rows), 3, rng.normal(size=n_rows) * (rng.random(n_rows) < 0.6)
+    X[:, 3], X[:, 4] = rng.choice([0, -1, np.nan], n_rows, p=[0.8, 0.1, 0.1]), rng.choice([0, np.nan], n_rows)
+    X[:, 5], X[::3, 1:] = -X[:, 5], 0
+    y = 3 * X[:, 5:60].sum(axis=1) + np.sin(30 * X[:, 2]) + np.isnan(X[:, 3:5]).sum(axis=1) + rng.normal(0, 0.3, n_rows)
+    sparse = scipy.sparse.csr_array(X.astype(dtype))
+    sparse.data[::50] = 0
+    assert is_thin(sparse)
+    if n_classes < 0:
+        return sparse, np.c_[y, X[:, 0]]
+    return sparse, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 
 def two_outputs(rng, n_rows, n_columns, classify):

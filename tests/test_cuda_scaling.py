@@ -11,7 +11,7 @@ from gpuens_kernels.cuda import compiler, runtime
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, Limits, forced_limits
 from gpuens_kernels.cuda.signature import KERNELS
 from tests.emulator import emulated_gpu
-from tests.helpers import BT, ET, GB, KINDS, RF, WEIGHT_LIMITED, forest, messy_table, outputs
+from tests.helpers import BT, ET, GB, KINDS, RF, WEIGHT_LIMITED, forest, messy_table, outputs, thin_table
 
 ONE_BATCH = Limits(tiled_rows=2, subtree_rows=2)  # every level is a full one
 LAUNCHES_PER_LEVEL = 11
@@ -78,6 +78,9 @@ def all_variants():
             model = forest(BT, 0, n_estimators=1, grow_policy="symmetric", categorical_features=[0], device="cuda")
             codes = np.arange(90, dtype=dtype)[:, None] % 6
             model.fit(codes, codes[:, 0]).predict(gpu.cupy.asarray(codes))
+        thin, y = thin_table(250, 0)
+        for model in forest(RF, 0, max_depth=1, max_features=1, oob_score=True), forest(BT, 0, max_depth=1):
+            model.set_params(n_estimators=1, device="cuda").fit(thin, y)
         return list(runtime.start(None)._functions)
 
 

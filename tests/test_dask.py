@@ -142,6 +142,15 @@ def _held(dask_worker):
     return len(dask_worker.data) + len(dask_worker.state.actors) + len(boosters)
 
 
+def test_the_users_own_data_and_another_default_client_are_left_alone(client):
+    X = da.random.default_rng(0).random((1500, 3), chunks=500).persist()
+    with distributed.Client(client.scheduler.address, set_as_default=False) as other:
+        gpuens.dask.fit(regressor(BT, n_estimators=1), uneven(FRAME), TARGETS["number"], client=other)
+    gpuens.dask.fit(regressor(BT, n_estimators=1), X, X[:, 0])
+    time.sleep(0.5)
+    assert {future.status for future in distributed.futures_of(X)} == {"finished"}
+
+
 def test_errors_and_warnings_name_the_column(client):
     y = TARGETS["number"]
     with pytest.raises(ValueError, match=r"infinity .* column 'far'"):

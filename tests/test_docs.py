@@ -15,7 +15,7 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_an_example_runs(code, capsys):
-    for optional in {"onnxruntime", "treelite"}.intersection(code.split()):
+    for optional in {"distributed", "onnxruntime", "treelite"}.intersection(code.split()):
         pytest.importorskip(optional)
     exec(code, {})
     assert capsys.readouterr().out

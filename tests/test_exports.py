@@ -267,6 +267,6 @@ def test_the_encoder_takes_device_input(cupy):
 
 
 def test_importing_loads_no_optional_package():
-    optional = {"matplotlib", "onnx", "onnxruntime", "shap", "treelite", "cupy"}
+    optional = {"matplotlib", "onnx", "onnxruntime", "shap", "treelite", "cupy", "dask", "distributed"}
     code = f"gpuens.explain, gpuens.export, gpuens.plot\nprint(sorted(sys.modules.keys() & {optional}))"
     assert start_python(code).communicate()[0] == "[]\n"

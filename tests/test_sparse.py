@@ -10,9 +10,8 @@ from sklearn.base import clone
 
 from gpuens.check import same_model
 from gpuens_kernels.cuda.limits import SMALL_LIMITS, forced_limits
-from gpuens_kernels.plan import is_thin
 from tests.emulator import emulated_gpu
-from tests.helpers import ADA, BT, ET, GB, RF, forest, outputs
+from tests.helpers import ADA, BT, ET, GB, RF, forest, outputs, thin_table
 
 #: The family, the classes (or −2 for two outputs), and parameters.
 FORESTS = [
@@ -32,22 +31,6 @@ BOOSTERS = [
     (BT, 5, {"max_depth": 4, "grow_policy": "symmetric", "multi_strategy": "multi_output_tree"}),
     (GB, 0, {"min_samples_leaf": 5, "loss": "huber", "max_features": 0.5}),
 ]
-
-
-def thin_table(n_rows, n_classes, dtype=np.float64):
-    """Return words, and a few columns that are full, constant, negative, missing, finely spaced or stored zeros."""
-    rng = np.random.default_rng(n_classes + 2)
-    X = rng.poisson(0.006, (n_rows, 260)) * np.where(np.arange(260) % 2, 1, rng.random((n_rows, 260)))
-    X[:, 0], X[:, 1], X[:, 2] = rng.normal(size=n_rows), 3, rng.normal(size=n_rows) * (rng.random(n_rows) < 0.6)
-    X[:, 3], X[:, 4] = rng.choice([0, -1, np.nan], n_rows, p=[0.8, 0.1, 0.1]), rng.choice([0, np.nan], n_rows)
-    X[:, 5], X[::3, 1:] = -X[:, 5], 0
-    y = 3 * X[:, 5:60].sum(axis=1) + np.sin(30 * X[:, 2]) + np.isnan(X[:, 3:5]).sum(axis=1) + rng.normal(0, 0.3, n_rows)
-    sparse = scipy.sparse.csr_array(X.astype(dtype))
-    sparse.data[::50] = 0
-    assert is_thin(sparse)
-    if n_classes < 0:
-        return sparse, np.c_[y, X[:, 0]]
-    return sparse, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")

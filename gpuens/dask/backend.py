@@ -41,12 +41,14 @@ class DaskBackend(CpuBackend):
         super().__init__(partial(count_threads, resources.n_jobs), "the cluster")
         self._cluster, self._resources, self._plan = cluster, resources, (work, n_bytes)
         self._pieces: list[Future] = []
+        self._numbers: list[Future] = []
         self._table: Future | None = None
 
     def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
         """The result describes the columns, and has no rows."""
         cluster, shared = self._cluster, self._cluster.shared(rows)
         self._pieces = [cluster.submit(bin_piece, piece, shared, max_bins, X.shape[1]) for piece in X.pieces]
+        self._numbers = X.pieces
         return whole_table(cluster.client.gather([cluster.submit(some_rows, piece, 0, 0) for piece in self._pieces]))
 
     def grow(
@@ -54,6 +56,9 @@ class DaskBackend(CpuBackend):
     ) -> Grown:
         cluster, tasks = self._cluster, list[Future]()
         self._table = self._table or cluster.submit(whole_table, self._pieces)
+        self._drop_numbers()
+        cluster.drop(self._pieces)
+        self._pieces = []
         job = cluster.shared((self._resources, self._plan, statistics, growth, seed, trees))
         for part in runs(len(trees), -(-len(trees) // (_TASKS_PER_THREAD * sum(cluster.threads.values())))):
             tasks.append(cluster.submit(_grow, self._table, job, part))
@@ -69,7 +74,14 @@ class DaskBackend(CpuBackend):
     def boost(
         self, table: Table, problem: Problem, shape: Shape, scores: np.ndarray, pooling: Pooling | None = None
     ) -> Any:
-        return DaskBooster(self._cluster, self._pieces, self._resources, self._plan[0], problem, shape, scores)
+        booster = DaskBooster(self._cluster, self._pieces, self._resources, self._plan[0], problem, shape, scores)
+        self._cluster.drop(self._pieces)
+        booster.on_run = self._drop_numbers  # by when the held-out rows have been taken from them
+        return booster
+
+    def _drop_numbers(self) -> None:
+        self._cluster.drop(self._numbers)
+        self._numbers = []
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
         """On the cluster this takes one round's trees, whose sum from zero has the same bits."""

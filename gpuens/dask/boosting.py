@@ -12,7 +12,7 @@ import numpy as np
 from distributed import Future, get_worker
 
 from gpuens.dask.cluster import Cluster
-from gpuens.dask.codes import some_rows, whole_table
+from gpuens.dask.codes import Binned, some_rows, whole_table
 from gpuens.data.devices import Resources, fit_backend
 from gpuens_kernels import needs
 from gpuens_kernels.boosting import Problem, Rounds, Shape
@@ -72,18 +72,19 @@ def _run(table: Table, job: _Job, inbox: queue.SimpleQueue[Any], outbox: queue.S
         with device_memory(job.resources.memory_limit):
             _serve(table, job, receive, outbox.put)
     except Exception as error:
-        outbox.put(error)
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")  # the client may lack CuPy
+        outbox.put(error if kind is type(error) else kind(str(error)))
 
 
 class _Shard:
     """An actor. Its booster runs on a thread that waits, in the middle of a tree, for each sum."""
 
-    def __init__(self, table: Table, job: _Job) -> None:
+    def __init__(self, pieces: list[Binned], job: _Job) -> None:
         self._inbox, self._outbox, self._turn = queue.SimpleQueue[Any](), queue.SimpleQueue[Any](), 0
         n_jobs = job.resources.n_jobs or get_worker().state.nthreads
         problem = job.problem._replace(targets=job.problem.targets.copy(), weights=job.problem.weights.copy())
         job = job._replace(resources=job.resources._replace(n_jobs=n_jobs), problem=problem, scores=job.scores.copy())
-        threading.Thread(target=_run, args=(table, job, self._inbox, self._outbox), daemon=True).start()
+        threading.Thread(target=_run, args=(whole_table(pieces), job, self._inbox, self._outbox), daemon=True).start()
         finalize(self, self._inbox.put, _Ended)
 
     def answer(self, turn: int, message: Any) -> Any:
@@ -106,6 +107,7 @@ class DaskBooster:
     """It has no `scores` or `give`, which only a user's objective needs."""
 
     batch = _MOST_ROUNDS
+    on_run: Callable[[], None]
 
     def __init__(
         self,
@@ -120,22 +122,24 @@ class DaskBooster:
         workers, job = list(cluster.threads)[: problem.all_rows], _Job(resources, work, problem, shape, scores)
         bounds, actors = np.linspace(0, problem.all_rows, len(workers) + 1).astype(int).tolist(), []
         for worker, (begin, end) in zip(workers, pairwise(bounds), strict=True):
-            there = {"workers": [worker], "allow_other_workers": True}
             own = [cluster.submit(some_rows, piece, begin, end) for piece in pieces]
-            table, shared = cluster.submit(whole_table, own, **there), cluster.shared(_job_for(job, begin, end))
-            actors.append(cluster.submit(_Shard, table, shared, actor=True, **there))
-            cluster.drop([*own, table, shared])
-        self._cluster, self._actors, self._turn = cluster, cluster.client.gather(actors), 0
-        self._workers = {worker for held in cluster.client.who_has(actors).values() for worker in held}
+            shared = cluster.shared(_job_for(job, begin, end))
+            actors.append(cluster.submit(_Shard, own, shared, actor=True, workers=[worker]))
+            cluster.drop([*own, shared])
+        self._client, self._futures, self._turn = cluster.client, actors, 0
+        self._actors = [self._wait(actor, lambda: set(workers) <= self._client.nthreads().keys()) for actor in actors]
+        self._homes = self._client.who_has(actors)
         cluster.device = self._converse(None)
 
     def run(self, rounds: range) -> Rounds:
+        self.on_run()
         return self._converse(rounds)
 
     def _converse(self, message: Any) -> Any:
         """Pool the workers' sums until they have a result, and return the first one's."""
         while True:
-            answers = list(map(self._wait, [actor.answer(self._turn, message) for actor in self._actors]))
+            calls = [actor.answer(self._turn, message) for actor in self._actors]
+            answers = [self._wait(call, lambda: self._client.who_has(self._futures) == self._homes) for call in calls]
             self._turn += 1
             for answer in answers:
                 if isinstance(answer, Exception):
@@ -144,12 +148,12 @@ class DaskBooster:
                 return answers[0]
             message = answers[0].combine.reduce([answer.values for answer in answers])
 
-    def _wait(self, call: Any) -> Any:
+    def _wait(self, call: Any, all_are_there: Callable[[], bool]) -> Any:
         while True:
             try:
                 with suppress(TimeoutError):
                     return call.result(_PATIENCE)
             except (OSError, ValueError) as error:  # how Dask reports a lost actor
                 raise RuntimeError(_LOST) from error
-            if not self._workers <= self._cluster.client.nthreads().keys():
+            if not all_are_there():
                 raise RuntimeError(_LOST)

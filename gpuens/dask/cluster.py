@@ -18,10 +18,8 @@ class Cluster(ExitStack):
         if not self.threads:
             raise RuntimeError("The Dask cluster has no workers. Start some, and call client.wait_for_workers.")
         self._futures: list[Future] = []
-        self.callback(self._cancel)
-
-    def _cancel(self) -> None:
-        self.client.cancel(self._futures)
+        self.callback(lambda: self.drop(self._futures))
+        self.enter_context(client.as_current())  # which actors bind to
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         """The scheduler keeps the arguments, and so can run the task again if its worker is lost."""

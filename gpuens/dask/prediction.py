@@ -51,4 +51,5 @@ def _of_frame(part: Any, model: Any, method: str, empty: np.ndarray, columns: li
 def _framed(values: np.ndarray, index: Any, columns: list[Any] | None) -> Any:
     import pandas as pd
 
+    index = index.to_pandas() if hasattr(index, "to_pandas") else index  # from cuDF
     return pd.DataFrame(values, index, columns) if columns else pd.Series(values, index, name="prediction")

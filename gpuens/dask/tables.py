@@ -129,7 +129,11 @@ class Columns(Remote):
 
     def _block(self, rows: np.ndarray) -> Future:
         shared = self.cluster.shared(rows)
-        return self.cluster.submit(_stack, [self.cluster.submit(_take_rows, piece, shared) for piece in self.pieces])
+        block = self.cluster.submit(
+            _stack, own := [self.cluster.submit(_take_rows, piece, shared) for piece in self.pieces]
+        )
+        self.cluster.drop([*own, shared])
+        return block
 
     def _whole(self, wanted: list[int]) -> list[Future]:
         held = zip(self.pieces, self.places, strict=True)

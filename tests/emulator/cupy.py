@@ -237,7 +237,6 @@ def _make_module(gpu):
         Device=lambda index=None: _Device(gpu, index),
         MemoryPool=lambda: _Pool(gpu),
         using_allocator=gpu.using_allocator,
-        memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         Stream=lambda *, non_blocking: object(),
         get_current_stream=lambda: SimpleNamespace(synchronize=gpu.count_wait),
         runtime=SimpleNamespace(

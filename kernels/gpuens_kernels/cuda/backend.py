@@ -59,7 +59,9 @@ class CudaBackend:
     def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
         if is_thin(X):
             return self.load(bin_sparse(X, rows, max_bins, self.count_threads()))
-        return self._run(bin_table, X, rows, max_bins)
+        table = self._run(bin_table, X, rows, max_bins)
+        self.gpu.compact()
+        return table
 
     def load(self, table: Table) -> Table:
         return self._run(lambda gpu, limits: load_table(gpu, table))

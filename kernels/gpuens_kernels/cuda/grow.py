@@ -38,8 +38,11 @@ def grow_trees(
     progress: Progress,
 ) -> Grown:
     """Implement `Backend.grow`. Each batch travels to the host while the next one grows."""
-    job = make_job(gpu.arrays, table, statistics, growth, seed, trees)
-    population = upload_population(gpu, statistics)
+
+    def uploads(_: Limits) -> tuple[Job, Any]:
+        return make_job(gpu.arrays, table, statistics, growth, seed, trees), upload_population(gpu, statistics)
+
+    job, population = gpu.within_room(limits, uploads)
     copies: list[tuple[Future[np.ndarray], np.ndarray]] = []
     gains: list[np.ndarray] = []
 
@@ -52,7 +55,6 @@ def grow_trees(
         # Fetching the gains also waits for the packing, which the copiers' streams would not.
         return *pack_trees(gpu, batch), batch.gains.get()
 
-    gpu.require(_tree_bytes(job), "one tree")
     with ThreadPoolExecutor(_COPIERS, "gpuens") as copiers:
         while sum(map(len, gains)) < len(trees):
             packed, starts, own_gains = gpu.within_room(limits, next_batch)

@@ -22,6 +22,8 @@ class _Scope:
 
 
 _scope: ContextVar[_Scope | None] = ContextVar("memory scope", default=None)
+#: Pools that some array outlived, such as one that a callback kept. Without its pool, its block would never be freed.
+_lingering: list[Any] = []
 
 
 @contextmanager
@@ -68,9 +70,15 @@ def free_bytes(cupy: Any) -> int:
     return int(max(min(device.mem_info[0] + pool.free_bytes(), _left_in(pool)), 0))
 
 
+def compact() -> None:
+    if (scope := _scope.get()) is not None and scope.pool is not None:
+        scope.pool.free_all_blocks()
+
+
 def _adopt(cupy: Any, scope: _Scope, index: int) -> None:
     usual = cupy.get_default_memory_pool()
-    usual.free_all_blocks()
+    for pool in usual, *_lingering:
+        pool.free_all_blocks()
     if scope.pool is None:
         scope.pool = cupy.cuda.MemoryPool()
         scope.exits.enter_context(cupy.cuda.using_allocator(scope.pool.malloc))
@@ -90,4 +98,6 @@ def _release(cupy: Any, pool: Any, index: int) -> None:
         gc.collect()
     with cupy.cuda.Device(index):
         pool.free_all_blocks()
+        if pool.used_bytes():
+            _lingering.append(pool)
         cupy.get_default_memory_pool().free_all_blocks()

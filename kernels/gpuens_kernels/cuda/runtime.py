@@ -114,16 +114,20 @@ class Gpu:
         with self.current():
             return memory.free_bytes(self.arrays)
 
+    def compact(self) -> None:
+        """Give a job's idle blocks back. A later array would split one, and no large array could then have it."""
+        with self.current():
+            memory.compact()
+
     def within_room(self, limits: Limits, operation: Callable[[Limits], Result]) -> Result:
         """Run an operation under limits that suit the free memory, and under tighter ones if it runs out."""
         for attempt in range(_ATTEMPTS):
             try:
                 return operation(limits.within(min(limits.room, self.free_bytes()) >> 2 * attempt))
-            except self.arrays.cuda.memory.OutOfMemoryError as error:
+            except MemoryError as error:  # CuPy's own kind or, from a sort, the plain one
                 reason = str(error)
-        raise MemoryError(
-            f"GPU {self.index} has {self.free_bytes():,} bytes free, too few for the least step. {reason}"
-        )
+            self.compact()
+        raise MemoryError(f"The least step does not fit on GPU {self.index}. {reason}")
 
     def require(self, n_bytes: int, purpose: str) -> None:
         """Raise MemoryError unless this much is free."""

@@ -3,14 +3,14 @@
 The loops here take the steps of `cut_gain` for all of a column's bins at a time, so that they run on vectors.
 """
 
-from numba import int64
+from numba import int32, int64
 
 from gpuens_kernels.cpu.boost.histograms import complete
 from gpuens_kernels.cpu.boost.shards import Team
 from gpuens_kernels.cpu.boost.sparse import marks_of
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.bits import bits_float, float_bits
+from gpuens_kernels.rules.bits import bits_float, float_bits, select
 from gpuens_kernels.rules.boost.cuts import (
     NOT_ALLOWED,
     Bins,
@@ -20,12 +20,14 @@ from gpuens_kernels.rules.boost.cuts import (
     bins_of,
     has_missing,
     judged,
+    least_spread,
     node_sums,
     part_bins,
     part_gain,
     plus,
     read_cell,
     scoring_for,
+    spread_terms,
     turned_sums,
     units_of,
 )
@@ -51,6 +53,7 @@ from gpuens_kernels.rules.boost.tree import (
 )
 from gpuens_kernels.rules.boost.waves import child_of, ends_level, slot_of
 from gpuens_kernels.rules.memory import offset
+from gpuens_kernels.rules.table import is_sparse
 
 #: A member's scratch has, for each bin: its cut's gain (f), the hessian and the rows on its left, and its level's gain.
 _GAINS, _WEIGHTS, _COUNTS, _POOLED = range(0, 4 * CELLS, CELLS)
@@ -156,26 +159,58 @@ _has_entries = choice(
 
 
 @inline
+def _may_reach(job: Boost, units: Units, node: I64s, bins: Bins, position: int, gain: float) -> bool:
+    """Tell quickly, and never wrongly deny, that a cut of one packed part may gain this much. Nothing is divided for
+    each bin. A sparse cell is the left side's sums, or the right side's negated, and either gives the same gain."""
+    form, scoring = Form(True, False, 0, 0), scoring_for(job, units, node, position)
+    if not scoring.plain or has_missing(form, bins):
+        return True
+    whole, l2, reaches = node_sums(form, bins), scoring.l2, 0
+    least = least_spread(l2, whole, gain)
+    for bin_ in range(bins.size + 6 & -8):  # whole vectors: the next column can only add a false alarm
+        word = select(int32(bins.cells[bin_]) < 0, -bins.cells[bin_], bins.cells[bin_])
+        square, product = spread_terms(l2, whole, Sums(int64(int32(word >> 32)), int64(int32(word)), 0))
+        reaches += select(square > least * product, 1, 0)
+    return reaches > 0
+
+
+@inline
+def _search_strand(
+    job: Boost, team: Team, tree: Tree, units: Units, index: int, side: int, strand: int, best: float, scratch: I64s
+) -> float:
+    """Record a column's cut, unless it cannot be as good as this member's `best`. Return the new best."""
+    entry, position, form = entry_at(job, tree, index), int64(team.bundles.positions[strand]), form_of(job, tree)
+    node, slot, pools = child_of(tree, entry, side), slot_of(tree, entry, side), job.shape.symmetric
+    cut, bins = (
+        cut_at(job, tree, 0 if pools else index, side, position),
+        bins_of(job, slot_at(job, tree, slot), position),
+    )
+    cut[CUT_PLACE] = -1
+    if not pools:
+        if not _has_entries(team, slot, job.varying[position]) or _is_absent(form, bins):
+            return best
+        is_screened = is_sparse(job.codes) and form.packed and job.sizes.n_parts == 1 and not job.problem.classic
+        if is_screened and not _may_reach(job, units, node, bins, position, best):
+            return best
+    cut[CUT_PLACE] = node_place(job, tree, node, position, int64(team.places[strand]))
+    if cut[CUT_PLACE] < 0:
+        return best
+    _search_column(job, tree, units, entry, cut, side, position, scratch)
+    return max(best, reals(cut)[CUT_GAIN])
+
+
+@inline
 def search(job: Boost, team: Team, tree: Tree, index: int, member: int) -> None:
     """A symmetric tree's level is searched with its last entry."""
     entry, is_last = entry_at(job, tree, index), index == tree.state[N_ENTRIES] - 1
     bundles, scratch, units = team.bundles, offset(team.scratch, member * SCRATCH_WORDS), units_of(job, tree)
-    form, n_sides = form_of(job, tree), int64(is_last and ends_level(job, tree)) if job.shape.symmetric else 2
+    n_sides, bests = int64(is_last and ends_level(job, tree)) if job.shape.symmetric else 2, (0.0, 0.0)
     for bundle in range(bundles.first_owned[member], bundles.first_owned[member + 1]):
         first, end = bundles.first_strands[bundle], bundles.first_strands[bundle + 1]
         for strand in range(first, end * (entry[NODE] == 0)):
             team.places[strand] = tree_place(job, tree, int64(bundles.positions[strand]))
         _complete(team, job, tree, entry, bundle)
         for side in range(n_sides):
-            node, slot = child_of(tree, entry, side), slot_of(tree, entry, side)
-            for strand in range(first, end * (job.shape.symmetric or may_split(job, node))):
-                position, place = int64(bundles.positions[strand]), -1
-                cut = cut_at(job, tree, 0 if job.shape.symmetric else index, side, position)
-                if job.shape.symmetric or (
-                    _has_entries(team, slot, job.varying[position])
-                    and not _is_absent(form, bins_of(job, slot_at(job, tree, slot), position))
-                ):
-                    place = node_place(job, tree, node, position, int64(team.places[strand]))
-                cut[CUT_PLACE] = place
-                if place >= 0:
-                    _search_column(job, tree, units, entry, cut, side, position, scratch)
+            for strand in range(first, end * (job.shape.symmetric or may_split(job, child_of(tree, entry, side)))):
+                best = _search_strand(job, team, tree, units, index, side, strand, bests[side], scratch)
+                bests = (bests[0], best) if side else (best, bests[1])

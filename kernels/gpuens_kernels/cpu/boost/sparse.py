@@ -69,18 +69,32 @@ def _add_rows(
     sparse, form, total = job.codes.sparse, form_of(job, tree), 0
     part, word_number = part_of(job, tree, plane // planes_of(form)), plane % planes_of(form)
     for place in range(count):
-        row, later = int64(rows[place]), sparse.starts[rows[place + _AHEAD]]
-        prefetch(sparse.columns, later)
-        prefetch(sparse.codes, later)
-        word, entry, last = (
-            row_word(job, part, form, word_number, row),
-            _first_entry(sparse, row, first),
-            sparse.starts[row + 1],
-        )
-        while entry < last and sparse.columns[entry] < end:
+        prefetch(sparse.starts, rows[place + 3 * _AHEAD])
+        for step in range(0, 64, 16):
+            prefetch(sparse.columns, sparse.starts[rows[place + 2 * _AHEAD]] + step)
+            prefetch(sparse.codes, sparse.starts[rows[place + 2 * _AHEAD]] + step)
+        row, later = int64(rows[place]), int64(rows[place + 1])
+        for entry in range(_first_entry(sparse, later, first), _first_entry(sparse, later, end)):
+            prefetch(cells, cell_of_entry(sparse, entry))
+        word = row_word(job, part, form, word_number, row)
+        for entry in range(_first_entry(sparse, row, first), _first_entry(sparse, row, end)):
             cells[cell_of_entry(sparse, entry)] += word
-            marks[sparse.columns[entry]], entry = plane + 1, entry + 1
+            marks[sparse.columns[entry]] = plane + 1
         total += word
+    return total
+
+
+@inline
+def _add_columns(team: Any, job: Any, tree: Tree, plane: int, cells: I64s, marks: I32s, first: int, end: int) -> int:
+    """Do `_add_rows` for the root, whose cells are then written in order. The words of other rows are zeros."""
+    entries, form, total = team.sparse.columns, form_of(job, tree), 0
+    part, word_number = part_of(job, tree, plane // planes_of(form)), plane % planes_of(form)
+    for column in range(first, end):
+        own, marks[column] = offset(cells, job.codes.sparse.first_bins[column]), plane + 1
+        for entry in range(entries.starts[column], entries.starts[column + 1]):
+            own[(entries.codes[entry] >> 8) + 1 & 255] += row_word(job, part, form, word_number, entries.rows[entry])
+    for row in range(job.codes.n_rows):
+        total += row_word(job, part, form, word_number, row)
     return total
 
 
@@ -108,7 +122,10 @@ def build(team: Any, job: Any, tree: Tree, index: int, member: int, by_rows: boo
             _clear(job, cells, marks, first, end)
             for plane in range(all_planes(job, tree)):
                 start, total = plane * plane_size(job), 0
-                for shard in range(team.size):
+                by_columns = entry[NODE] == 0 and not form_of(job, tree).counted
+                if by_columns:
+                    total = _add_columns(team, job, tree, plane, offset(cells, start), marks, first, end)
+                for shard in range(0 if by_columns else team.size):
                     rows, count = rows_of(job, team, tree, shard, node_at(tree, entry[NODE])[CHILD] + side)
                     total += _add_rows(job, tree, plane, rows, count, offset(cells, start), marks, first, end)
                 if member == 0:

@@ -187,15 +187,32 @@ def _is_allowed(scoring: Scoring, node: Sums, left: Sums) -> bool:
 
 
 @inline
+def spread_terms(l2: float, node: Sums, left: Sums) -> tuple[float, float]:
+    """Return (a r − b l)² and l r: see `_plain_gain`."""
+    left_h, right_h = float(left.h) + l2, float(node.h - left.h) + l2
+    difference = float(left.g) * right_h - float(node.g - left.g) * left_h
+    return difference * difference, left_h * right_h
+
+
+@inline
+def _penalty(l2: float, node: Sums) -> float:
+    return float(node.g) * float(node.g) * (l2 / (node.h + l2))
+
+
+@inline
 def _plain_gain(l2: float, node: Sums, left: Sums) -> float:
     """With sides (a, l) and (b, r), l2 included, a²/l + b²/r = (a r − b l)² / (l r (l + r)) + (a + b)² / (l + r).
 
     The first term is the one that varies. It cannot cancel, and is 0 for equal means.
     """
-    left_h, right_h = float(left.h) + l2, float(node.h - left.h) + l2
-    difference = float(left.g) * right_h - float(node.g - left.g) * left_h
-    penalty = float(node.g) * float(node.g) * (l2 / (node.h + l2))
-    return (difference * difference / (left_h * right_h) - penalty) * (1.0 / (node.h + 2.0 * l2))
+    square, product = spread_terms(l2, node, left)
+    return (square / product - _penalty(l2, node)) * (1.0 / (node.h + 2.0 * l2))
+
+
+@inline
+def least_spread(l2: float, node: Sums, gain: float) -> float:
+    """Return a little less than the ratio of `spread_terms` at which a cut gains this much."""
+    return (gain * (node.h + 2.0 * l2) + _penalty(l2, node)) * (1.0 - 1e-9)
 
 
 @inline
