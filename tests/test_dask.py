@@ -133,13 +133,13 @@ def test_the_client_never_holds_x_and_the_workers_end_with_nothing(client):
     deadline = time.monotonic() + 20
     while any(left := client.run(_held).values()) and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert not any(left)
+    assert not any(left), left
 
 
 def _held(dask_worker):
     gc.collect()
     boosters = [thread for thread in threading.enumerate() if thread.name.endswith("(_run)")]
-    return len(dask_worker.data) + len(dask_worker.state.actors) + len(boosters)
+    return [*dask_worker.data, *dask_worker.state.actors, *map(str, boosters)]
 
 
 def test_the_users_own_data_and_another_default_client_are_left_alone(client):

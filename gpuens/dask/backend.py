@@ -1,7 +1,9 @@
 """A cluster as a `Backend`. Forests share the whole table and divide the trees; boosting.py divides the rows."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -60,10 +62,19 @@ class DaskBackend(CpuBackend):
         cluster.drop(self._pieces)
         self._pieces = []
         job = cluster.shared((self._resources, self._plan, statistics, growth, seed, trees))
-        for part in runs(len(trees), -(-len(trees) // (_TASKS_PER_THREAD * sum(cluster.threads.values())))):
-            tasks.append(cluster.submit(_grow, self._table, job, part))
-        results: dict[Any, Grown] = {}
-        for task in as_completed(tasks, loop=cluster.client.loop):
+        n_tasks, running = _TASKS_PER_THREAD * sum(cluster.threads.values()), as_completed(loop=cluster.client.loop)
+        parts, results = iter(runs(len(trees), -(-len(trees) // n_tasks))), dict[Any, Grown]()
+
+        def start_next(workers: list[str]) -> None:
+            """Dask would deal all tasks out at once, and most to the worker that has the table."""
+            for part in islice(parts, 1):
+                tasks.append(cluster.submit(_grow, self._table, job, part, workers=workers, allow_other_workers=True))
+                running.add(tasks[-1])
+
+        for worker in Counter(cluster.threads).elements():
+            start_next([worker])
+        for task in running:
+            start_next(list(cluster.client.who_has([task]).get(task.key, ())) or list(cluster.threads))
             (own, gains), cluster.device = task.result()
             results[task.key] = Grown([np.require(tree, requirements=["A", "W"]) for tree in own], gains)
             cluster.drop([task])

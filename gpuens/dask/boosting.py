@@ -126,6 +126,7 @@ class DaskBooster:
             shared = cluster.shared(_job_for(job, begin, end))
             actors.append(cluster.submit(_Shard, own, shared, actor=True, workers=[worker]))
             cluster.drop([*own, shared])
+        cluster.callback(cluster.client.cancel, actors)  # their handles would keep them
         self._client, self._futures, self._turn = cluster.client, actors, 0
         self._actors = [self._wait(actor, lambda: set(workers) <= self._client.nthreads().keys()) for actor in actors]
         self._homes = self._client.who_has(actors)

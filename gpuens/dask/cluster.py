@@ -28,6 +28,10 @@ class Cluster(ExitStack):
             self._futures.append(self.client.submit(function, *arguments, pure=False, **options))
         return self._futures[-1]
 
+    def partitions(self, delayed: list[Any]) -> list[Future]:
+        self._futures += (futures := self.client.compute(delayed))
+        return futures
+
     def shared(self, value: Any) -> Future:
         """Send a value once, for many tasks. Unlike one that is scattered, it outlives any worker."""
         return self.submit(_Constant(value))

@@ -41,7 +41,7 @@ class Partitions(Remote):
         else:
             delayed, self.names = X.to_delayed(), tuple(X.columns)
             read_table(X._meta.reindex([0]))  # which refuses repeated names
-        parts = cluster.client.compute(delayed)
+        parts = cluster.partitions(delayed)
         sizes = cluster.client.gather([cluster.submit(_count_rows, part) for part in parts])
         self._cluster, self._parts = cluster, [part for part, size in zip(parts, sizes, strict=True) if size]
         self.shape = sum(sizes), int(X.shape[1])
@@ -52,7 +52,7 @@ class Partitions(Remote):
         groups, shared = runs(n_columns, max(width, 1)), cluster.shared(targets)
         slices = [[cluster.submit(_some_columns, part, group) for part in self._parts] for group in groups]
         read = [cluster.submit(_read, own, group.start, marked) for own, group in zip(slices, groups, strict=True)]
-        cluster.drop(list(chain(*slices)))
+        cluster.drop([*self._parts, *chain(*slices)])
         surveys: dict[int, Survey] = {}
         for own, notices in cluster.client.gather([cluster.submit(_survey, columns, shared) for columns in read]):
             surveys |= own
@@ -60,7 +60,7 @@ class Partitions(Remote):
                 warn(*notice)
         schema = schema_of(surveys, n_columns, self.names, len(targets.values), shape)
         dtype = schema.matrix_type(own.dtype for index, own in surveys.items() if index not in schema.levels)
-        shared, self._parts = cluster.shared(schema), []
+        shared = cluster.shared(schema)
         pieces = [cluster.submit(_encode_columns, columns, shared, dtype) for columns in read]
         cluster.drop(read)
         places = [np.flatnonzero((group.start <= schema.sources) & (schema.sources < group.stop)) for group in groups]
