@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
@@ -140,3 +141,18 @@ def test_a_perfect_member_ends_the_fit():
 def test_what_cannot_be_boosted_is_refused(params, message):
     with pytest.raises(ValueError, match=message):
         classifier(ADA, **params).fit([[0], [0]], [0, 1])
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_stumps_on_a_short_table_are_scikit_learns(sparse, device):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(1100, 3)).astype(np.float32), rng.uniform(1, 2, 1100) * (np.arange(1100) % 9 > 0)
+    X[:, 0], y = X[:, 0].round(), X[:, 1] + np.sin(3 * X[:, 2]) + rng.normal(size=1100) > 0
+    ours = gpuens.AdaBoostClassifier(n_estimators=12, device=device)
+    ours.fit(scipy.sparse.csr_array(X) if sparse else X, y, weights)
+    theirs = sklearn.ensemble.AdaBoostClassifier(n_estimators=12).fit(
+        X[weights > 0], y[weights > 0], weights[weights > 0]
+    )
+    np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
+    np.testing.assert_allclose(ours.decision_function(X[weights > 0]), theirs.decision_function(X[weights > 0]))
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_)

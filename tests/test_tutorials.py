@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 from pytest import approx
-from sklearn.tree import DecisionTreeClassifier
 
 from tests.test_docs import ROOT
 
@@ -43,15 +42,7 @@ def test_importances():
 
 
 def test_adaboost():
-    """A stump cuts between bins, which here hold up to two values. Under SAMME.R that moves two test rows."""
-
-    class Exact(DecisionTreeClassifier):
-        pass
-
-    names = run("AdaBoost")
-    assert names["scores"] == {"SAMME": 0.896, "SAMME.R": approx(0.896, abs=0.017)}
-    names["model"].set_params(estimator=Exact(max_depth=1)).fit(names["X"], names["y"])
-    assert score(names, "model") == 0.896
+    assert run("AdaBoost")["scores"] == {"SAMME": 0.896, "SAMME.R": 0.896}
 
 
 def test_boosting_by_hand():

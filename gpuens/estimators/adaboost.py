@@ -27,6 +27,7 @@ from gpuens.model.leaves import derived, require_result
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
 from gpuens.model.votes import real_votes, separate_trees, voting_trees
+from gpuens.training import stumps
 from gpuens.training.adaboost import OtherLearner, Rule, Rules, TreeLearner, boost, member_outputs
 from gpuens.training.monitoring import watching
 from gpuens_kernels.boosting import TO_MEDIAN, TO_SHARES
@@ -81,9 +82,9 @@ class _AdaBoost(Ensemble, TreeEstimator):
         self.estimator_weights_ = np.pad(says, (0, n_rounds - len(says)))
         self.estimator_errors_ = np.pad(errors, (0, n_rounds - len(says)), constant_values=1)
         if isinstance(learner, TreeLearner):
-            totals = (says[:, None] * learner.shares).sum(axis=0)
+            totals = np.bincount(learner.sources, (says[:, None] * learner.shares).sum(axis=0))
             self._importances = totals / (totals.sum() or 1)
-            self._adopt(learner.forest, targets.classes, device)
+            self._adopt(learner.finished(), targets.classes, device)
         else:
             self._members = learner.members
             self._describe(targets.classes, 1, device)
@@ -94,8 +95,12 @@ class _AdaBoost(Ensemble, TreeEstimator):
         class_weight, factors = params.pop("class_weight"), None
         if class_weight is not None:
             factors = compute_sample_weight(class_weight, targets.classes[0][targets.values[:, 0]])
+        sources = np.arange(X.shape[1])
+        is_plain = params["max_features"] is None and params["monotonic_cst"] is None and params["splitter"] == "best"
+        if is_plain and params["max_depth"] == 1 and len(targets.values) <= stumps.MOST_ROWS:
+            X, sources = stumps.in_pieces(X, targets.rows)
         trainer = make_trainer(self, params, X, targets, int(self.n_estimators))
-        return TreeLearner(trainer, factors, self._is_real), targets, trainer.backend.name
+        return TreeLearner(trainer, factors, self._is_real, sources), targets, trainer.backend.name
 
     def _other_learner(self, X: Any, y: Any, sample_weight: Any, seed: int) -> tuple[Any, Targets, str]:
         name = type(self.estimator).__name__

@@ -17,6 +17,7 @@ from gpuens.data.targets import Targets
 from gpuens.model.forest import Forest, leaf_width
 from gpuens.model.votes import EPSILON, real_votes
 from gpuens.training.averaging import Trainer
+from gpuens.training.stumps import of_columns
 from gpuens_kernels.cpu.elementary import exps, logs
 from gpuens_kernels.cpu.resample import draw_counts
 from gpuens_kernels.interface import Progress, Trees
@@ -31,10 +32,14 @@ class Learner(Protocol):
 
 
 class TreeLearner:
-    """Grows trees from one binned table."""
+    """Grows trees from one binned table, whose columns come from the `sources` among X's: see stumps.py."""
 
-    def __init__(self, trainer: Trainer, factors: np.ndarray | None, real: bool) -> None:
-        self._trainer, self._factors, self._real = trainer, factors, real
+    def __init__(self, trainer: Trainer, factors: np.ndarray | None, real: bool, sources: np.ndarray) -> None:
+        self._trainer, self._factors, self._real, self.sources = trainer, factors, real, sources
+        self._has_pieces = len(sources) > sources.max() + 1
+        if self._has_pieces:
+            growth = trainer.recipe.growth._replace(max_features=len(sources), views=np.empty(0, np.int32))
+            trainer.recipe = trainer.recipe._replace(growth=growth)
         self._X = held_rows(trainer.backend, trainer.X, trainer.targets.rows)
         self.forest = self._longer = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
         self.shares: list[np.ndarray] = []  # of each tree's gain
@@ -52,6 +57,9 @@ class TreeLearner:
     def keep(self) -> None:
         self.shares.append(self._longer.shares - self.forest.shares)
         self.forest = self._longer
+
+    def finished(self) -> Forest:
+        return of_columns(self.forest, self.sources) if self._has_pieces else self.forest
 
 
 class OtherLearner:

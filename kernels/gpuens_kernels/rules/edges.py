@@ -9,6 +9,7 @@ from numba import float64
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
+from gpuens_kernels.rules.bits import float_bits
 from gpuens_kernels.rules.codes import MISSING, N_BINS
 
 _BINS_BY_COUNT = 208  # of every 255
@@ -57,6 +58,17 @@ def _midrange_cut(values: Floats, begin: int, end: int) -> int:
 
 
 @inline
+def _first_highest(priorities: F64s, count: int) -> int:
+    """Compare their bits, which order as they do, so that a CPU can use vectors."""
+    highest, first = 0, count
+    for index in range(count):
+        highest = max(highest, float_bits(priorities[index] + 0.0))
+    for index in range(count):
+        first = min(first, index if float_bits(priorities[index] + 0.0) == highest else count)
+    return min(first, count - 1)
+
+
+@inline
 def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, priorities: F64s) -> None:
     """Make `max_bins` bins of a column that has more values than that."""
     edges[0], edges[1], priorities[0] = 0, n_present, n_present
@@ -64,10 +76,10 @@ def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, prioriti
     for n_bins in range(1, max_bins):
         begin, end = edges[chosen], edges[chosen + 1]
         cut = _median_cut(values, begin, end) if n_bins < counted else _midrange_cut(values, begin, end)
-        moved = n_bins
-        while moved > chosen:
-            edges[moved + 1], priorities[moved] = edges[moved], priorities[moved - 1]
-            moved -= 1
+        for back in range(n_bins - chosen):
+            edges[n_bins + 1 - back] = edges[n_bins - back]
+        for back in range(n_bins - chosen):
+            priorities[n_bins - back] = priorities[n_bins - 1 - back]
         edges[chosen + 1] = cut
 
         by_count = n_bins + 1 < counted
@@ -75,10 +87,7 @@ def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, prioriti
         for index in range(first, last + 1):
             width = float64(values[edges[index + 1] - 1]) - float64(values[edges[index]])
             priorities[index] = edges[index + 1] - edges[index] if by_count and width > 0.0 else width
-        highest = 0.0
-        for index in range(n_bins + 1):
-            if priorities[index] > highest:
-                chosen, highest = index, priorities[index]
+        chosen = _first_highest(priorities, n_bins + 1)
 
 
 @inline
