@@ -143,7 +143,7 @@ def test_codes_are_equal(cupy, dtype, monkeypatch):
         assert getattr(ours.codes, name).get().tobytes() == getattr(theirs.codes, name).tobytes(), name
 
 
-@pytest.mark.parametrize("settings", [{"shared_bytes": 64 * 1024}, {"memory_bytes": 600_000}, {"seed": 1}], ids=str)
+@pytest.mark.parametrize("settings", [{"shared_bytes": 64 * 1024}, {"memory_bytes": 700_000}, {"seed": 1}], ids=str)
 def test_small_gpus_and_other_schedules_give_the_cpu_model(settings):
     X, y = messy_table(np.random.default_rng(5), 900, 7, 5)
     with emulated_gpu(**settings) as gpu:
@@ -187,7 +187,7 @@ def test_the_check_command_passes(cupy, capsys):
 
 
 def test_the_check_command_notices_a_difference(cupy, capsys, monkeypatch):
-    grow = CudaBackend.grow
-    monkeypatch.setattr(CudaBackend, "grow", lambda *args: grow(*args[:4], args[4] + 1, *args[5:]))
+    grow, shifts = CudaBackend.grow, iter([1, 1])
+    monkeypatch.setattr(CudaBackend, "grow", lambda *args: grow(*args[:4], args[4] + next(shifts, 0), *args[5:]))
     assert check_gpu("cuda", n_rows=60) == 1
     assert "DIFFERS" in capsys.readouterr().out

@@ -78,7 +78,7 @@ def all_variants():
             model = forest(BT, 0, n_estimators=1, grow_policy="symmetric", categorical_features=[0], device="cuda")
             codes = np.arange(90, dtype=dtype)[:, None] % 6
             model.fit(codes, codes[:, 0]).predict(gpu.cupy.asarray(codes))
-        thin, y = thin_table(250, 0)
+        thin, y = thin_table(400, 0)  # a bootstrap of these is large enough for tiles
         for model in forest(RF, 0, max_depth=1, max_features=1, oob_score=True), forest(BT, 0, max_depth=1):
             model.set_params(n_estimators=1, device="cuda").fit(thin, y)
         return list(runtime.start(None)._functions)

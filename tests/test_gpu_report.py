@@ -44,4 +44,4 @@ def test_the_report_goes_on_past_failures(tmp_path):
 
 def test_steps_past_the_deadline_are_listed_as_skipped(tmp_path):
     assert not gpu_report.write_report(gpu_report.plan(rehearsal=True), tmp_path / "report.md", "Title", seconds=0)
-    assert (tmp_path / "report.md").read_text().count("out of time") == 12
+    assert (tmp_path / "report.md").read_text().count("out of time") == 13
