@@ -21,6 +21,14 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def fastest(action: Callable[[], object]) -> float:
+    """Return the least of the timings that fit in a third of a second, or of two unless the first takes seconds."""
+    times = [seconds(action)]
+    while sum(times) < (2 if len(times) == 1 else 0.3):
+        times.append(seconds(action))
+    return min(times)
+
+
 def measure(estimator: Any, X: np.ndarray, y: np.ndarray, n_test: int) -> Timing:
     """Fit a copy of `estimator` to all but the last `n_test` rows, and test it on those."""
     model = clone(estimator)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpuens_kernels.boosting import ABSOLUTE, GIVEN, HUBER, QUANTILE, SOFTMAX, Problem, Rounds, Shape
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Table
 from gpuens_kernels.plan import runs, with_arrays
 from gpuens_kernels.rules.boost.rows import normaliser

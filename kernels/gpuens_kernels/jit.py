@@ -9,10 +9,17 @@ from typing import Any, TypeVar
 from numba import types
 from numba.extending import overload, register_jitable
 
+from gpuens_kernels.cpu.helpers import HELPER_COMPILER
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `inline="always"` would be the obvious option, but it makes numba-cuda delete live stores.
-_HELPER_OPTIONS = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {
+    "forceinline": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": HELPER_COMPILER,
+}
 
 
 def inline(function: Function) -> Function:

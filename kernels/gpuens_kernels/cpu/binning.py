@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numba import float64, int64
 
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Table
 from gpuens_kernels.jit import inline

@@ -7,7 +7,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gpuens_kernels.cpu import simd
-from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.workspace import LANES, Rows, Workspace
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import Ints, U8s

@@ -1,4 +1,4 @@
-"""Turn Python functions into CPU kernels, and their array arguments into pointers."""
+"""Turn Python functions into CPU kernels."""
 
 from contextlib import suppress
 from functools import cache
@@ -28,31 +28,6 @@ def compiled(function: Any, *variant: object) -> Any:
     return kernel
 
 
-def _pointer_type(kind: Any) -> Any:
-    if isinstance(kind, types.Array):
-        if kind.layout != "C":
-            raise TypeError("kernels take C-contiguous arrays")
-        return types.CPointer(kind.dtype)
-    if isinstance(kind, types.BaseNamedTuple):
-        return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
-    return kind
-
-
-def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(kind, types.BaseNamedTuple):
-        fields = [_pointer_value(context, builder, f, builder.extract_value(value, i)) for i, f in enumerate(kind)]
-        return context.make_tuple(builder, _pointer_type(kind), fields)
-    return value
-
-
-@intrinsic
-def pointers(_: Any, argument: Any) -> Any:
-    """Replace an array, or each array in a record, by its address. The kernel's caller keeps the arrays alive."""
-    return _pointer_type(argument)(argument), lambda c, builder, s, args: _pointer_value(c, builder, argument, args[0])
-
-
 @intrinsic
 def words_at(_: Any, address: Any) -> Any:
     """Return an int64 pointer to a numeric address."""
@@ -78,3 +53,14 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(pointer, types.int64), build
+
+
+@intrinsic
+def opaque(_: Any, number: Any) -> Any:
+    """Hide how an outer loop's counter moves. LLVM would test an inner loop's arrays for overlap once, over all turns
+    of the outer loop, and take the scalar path if one turn's output lies between another's."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), build

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Games
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I32s, I64s

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuens_kernels.cpu import simd
-from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Lookups
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, Floats, U32s

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, prefetch, words_at
+from gpuens_kernels.cpu.compiler import compiled, prefetch, words_at
 from gpuens_kernels.cpu.predict import by_blocks, leaf_slots
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Pools, Trees
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import I64s

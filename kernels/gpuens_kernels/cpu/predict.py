@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
+from gpuens_kernels.cpu.compiler import compiled, words_at
 from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descend
 from gpuens_kernels.cpu.lookups import GROUP, LINE, add_lookups
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
+from gpuens_kernels.cpu.compiler import compiled, words_at
 from gpuens_kernels.cpu.heap import ENTRY_WORDS, remove_first, settle_last
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Trees
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I64s

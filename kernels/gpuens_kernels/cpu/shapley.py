@@ -9,7 +9,8 @@ import numpy as np
 
 from gpuens_kernels.cpu import simd
 from gpuens_kernels.cpu.arithmetic import add_truncated, as_vectors
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import Games
 from gpuens_kernels.jit import inline

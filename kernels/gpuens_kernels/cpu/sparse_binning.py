@@ -7,7 +7,8 @@ import scipy.sparse
 from numba import float64
 
 from gpuens_kernels.cpu.binning import find_segments
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Codes, Sparse, SparseColumns, Table
 from gpuens_kernels.jit import inline

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Summaries
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.summaries import level_of, summarise_row

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuens_kernels.cpu.compiler import compiled, pointers, words_at
+from gpuens_kernels.cpu.compiler import compiled, words_at
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Lookups, Trees
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, I32s, I64s

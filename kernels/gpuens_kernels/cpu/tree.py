@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from gpuens_kernels.cpu import kinds, search, sparse_search
-from gpuens_kernels.cpu.compiler import pointers
 from gpuens_kernels.cpu.heap import ENTRY_WORDS, remove_first, settle_last
 from gpuens_kernels.cpu.medians import write_medians
 from gpuens_kernels.cpu.partition import partition
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.cpu.sample import start_tree
 from gpuens_kernels.cpu.workspace import Rows, Workspace, rows_at
 from gpuens_kernels.jit import choice, inline

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuens_kernels.boosting import Problem, Rounds
-from gpuens_kernels.cpu.compiler import compiled, pointers
+from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.cpu.flat import Flat
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.rules.bits import power_of_two
 from gpuens_kernels.rules.boost import tree as words
 from gpuens_kernels.rules.boost.rows import is_sampled, row_loss, sample_for, scale_shift, weight_of, weight_shift

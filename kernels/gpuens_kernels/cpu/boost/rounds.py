@@ -5,7 +5,8 @@ from gpuens_kernels.cpu.boost import histograms, passes, sparse
 from gpuens_kernels.cpu.boost.search import SCRATCH_WORDS, search
 from gpuens_kernels.cpu.boost.shards import Team, assign_leaves, list_sample, partition, rows_of, shard_rows
 from gpuens_kernels.cpu.boost.team import PHASE_BITS, announce, finish, next_task
-from gpuens_kernels.cpu.compiler import pointers
+from gpuens_kernels.cpu.compiler import opaque
+from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.boost.leaves import clear_leaf, finish_node, prune, sums_at
@@ -42,17 +43,14 @@ _build = choice(histograms.build, sparse=sparse.build)
 
 
 def serve(run: Boost, members: Team, member: int) -> None:
-    """Work with the other members until the rounds are done.
-
-    The phases are not in a helper, because Numba optimises all that a helper calls once more.
-    """
+    """Work with the other members until the rounds are done."""
     job, team = pointers(run), pointers(members)
     turn, task = next_task(team.board, team.size, team.stop, member)
     while task >= 0:
         phase, tree = turn % 2**PHASE_BITS, tree_at(job, 0)
         begin, end = shard_rows(job, team, task)
         for part in range(job.sizes.n_parts * (phase in (DERIVE, FIX, PACK, SUM, ADD))):
-            own = part_of(job, tree, part)
+            own = part_of(job, tree, opaque(part))
             if phase == DERIVE:
                 passes.derive_rows(job, own, begin, end)
             elif phase == FIX:
