@@ -34,13 +34,16 @@ _PACKAGES = ("cupy", "cuda-", "numba", "numpy", "nvidia-", "scikit-learn", "xgbo
 _SWEEP = {
     "subtree_bytes": [16 * 1024, 64 * 1024, 110 * 1024],
     "subtree_warps": [2, 8],
-    "tiny_rows": [16, 48],
-    "tiled_rows": [4096, 2**17],
+    "tiny_rows": [12, 32],
+    "tiled_rows": [1024, 32768],
     "slab_rows": [2048, 32768],
     "tile_rows": [256, 4096],
     "levels_per_wait": [2, 16],
     "batch_rows": [2**23, 2**27],
 }
+
+
+_BOOSTING_SWEEP = {"slab_rows": [2048, 16384], "ahead_nodes": [8, 128], "levels_per_wait": [2, 16]}
 
 
 class Size(NamedTuple):
@@ -207,13 +210,21 @@ def explaining(size: Size) -> None:
     print(f"Three quantiles: {_best_time(partial(model.predict_quantiles, rows, [0.05, 0.5, 0.95]), once):.3f} s")
 
 
-def sweep(size: Size) -> None:
-    fit = _headline(size)
-    print(f"{'defaults':24} {_best_time(fit, size):.3f} s")
-    for name, values in _SWEEP.items():
+def _sweep(title: str, fit: Callable[[], Any], changes: dict[str, list[int]], size: Size) -> None:
+    print(f"{title:24} {_best_time(fit, size):.3f} s")
+    for name, values in changes.items():
         for value in values:
             with forced_limits(replace(Limits(), **{name: value})):
                 print(f"{f'{name}={value}':24} {_best_time(fit, size._replace(repeats=1)):.3f} s")
+
+
+def sweep(size: Size) -> None:
+    _sweep("a forest's defaults", _headline(size), _SWEEP, size)
+    params = {"n_estimators": size.n_trees, "max_depth": 0, "max_leaves": 127, "grow_policy": "lossguide"}
+    fit = partial(
+        gpuens.BoostedTreesClassifier(**params, device="cuda").fit, *generated(size.n_rows, size.n_columns, 2)
+    )
+    _sweep("a booster's defaults", fit, _BOOSTING_SWEEP, size)
 
 
 def crossover(size: Size) -> None:

@@ -67,10 +67,7 @@ def test_auto_warns_and_takes_the_cpu(name):
     assert model.device_ == "cpu"
 
 
-_KEEPS_ITS_BUFFERS = pytest.mark.xfail(raises=MemoryError, reason="A booster under way cannot shrink its buffers.")
-
-
-@pytest.mark.parametrize("name", ["forest", pytest.param("boosted", marks=_KEEPS_ITS_BUFFERS)])
+@pytest.mark.parametrize("name", ["forest", "boosted"])
 def test_a_fit_retries_smaller_when_another_process_takes_the_room(name):
     """The room goes just as each of several allocations is made, after it has been planned on."""
     n_bytes, expected, n_failed = least_bytes(name), fit(name, device="cpu"), 0
@@ -87,6 +84,28 @@ def test_a_fit_retries_smaller_when_another_process_takes_the_room(name):
             assert same_model(fit(name, device="cuda"), expected)
         n_failed += gpu.n_refusals > 0
     assert n_failed >= 2
+
+
+def _squared_error(truth, scores):
+    return scores - truth, np.ones_like(scores)
+
+
+@pytest.mark.parametrize("objective", [None, _squared_error])
+def test_a_booster_under_way_needs_no_more_memory(objective):
+    model = regressor(
+        BT, n_estimators=24, max_depth=4, min_child_weight=30, objective=objective, early_stopping_rounds=99
+    )
+    rows, watched = (X[:200, :3], Y[:200]), [(X[200:300, :3], Y[200:300])]
+    expected = clone(model).set_params(device="cpu").fit(*rows, eval_set=watched)
+    with emulated_gpu() as gpu:
+
+        def take_room(_):
+            if gpu.launches_of["add_trees"] > 1:
+                gpu.memory_bytes = 0
+
+        gpu.on_allocation = take_room
+        model.set_params(device="cuda").fit(*rows, eval_set=watched)
+    assert gpu.n_refusals and same_model(model, expected) and model.evals_result_ == expected.evals_result_
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])

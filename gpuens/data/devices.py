@@ -62,7 +62,7 @@ def fit_backend(resources: Resources, X: Any, work: int, n_bytes: int) -> Backen
             return _on(found, resources)
         except MemoryError as error:
             warn(f"Using the CPU. {error}", RuntimeWarning)
-    return _cpu(resources.n_jobs)
+    return cpu_backend(resources.n_jobs)
 
 
 def predict_backend(resources: Resources, X: Any, trees: Trees, cost: float = 1, n_bytes: int = 0) -> Backend:
@@ -78,11 +78,11 @@ def predict_backend(resources: Resources, X: Any, trees: Trees, cost: float = 1,
         needed = 2 * (n_bytes + max(tree.nbytes for tree in trees)) + _ROW_BYTES * X.shape[1]
         if needed <= min(gpu.free_bytes(), resources.memory_limit or needed):
             return _on(gpu, resources)
-    return _cpu(resources.n_jobs)
+    return cpu_backend(resources.n_jobs)
 
 
 def backend_holding(array: Any, n_jobs: int | None) -> Backend:
-    return _on(runtime.start(array.device.id), Resources("auto", n_jobs)) if is_on_gpu(array) else _cpu(n_jobs)
+    return _on(runtime.start(array.device.id), Resources("auto", n_jobs)) if is_on_gpu(array) else cpu_backend(n_jobs)
 
 
 def held_rows(backend: Backend, X: Any, rows: np.ndarray | None) -> Any:
@@ -101,7 +101,7 @@ def _index(device: str, X: Any) -> int | None:
     return X.device.id if is_on_gpu(X) else None
 
 
-def _cpu(n_jobs: int | None) -> Backend:
+def cpu_backend(n_jobs: int | None) -> Backend:
     return CpuBackend(partial(count_threads, n_jobs))
 
 

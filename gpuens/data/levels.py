@@ -51,8 +51,10 @@ def order_levels(columns: dict[int, Column], targets: Targets) -> dict[int, Orde
 def view_ranks(column: int, n_levels: int, n_views: int) -> np.ndarray:
     """Return the [n_views, n_levels] rank of a column's ordered levels in each view. The first view is that order."""
     ranks = np.tile(np.arange(n_levels), (n_views, 1))
+    random = np.random.RandomState(0)  # whose stream NumPy has frozen. One is slower to make than to seed.
     for view in range(1, n_views):
-        ranks[view] = np.random.RandomState([column, view]).permutation(n_levels)  # a stream that NumPy has frozen
+        random.seed([column, view])
+        ranks[view] = random.permutation(n_levels)
     return ranks
 
 

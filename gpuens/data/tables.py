@@ -17,6 +17,7 @@ from gpuens_kernels.interface import MAX_COLUMNS, MAX_ROWS
 from gpuens_kernels.plan import float_type
 
 _NUMERIC_KINDS = "biuf"
+_PLAIN_POLARS = {"Float32", "Float64", "Int32", "Int64"}  # which it widens as NumPy does
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,11 @@ class RawTable:
         """Return the table as one matrix of numbers if it plainly is one, or else None."""
         if self.names is None:
             return self.cells if self.cells.dtype.kind in _NUMERIC_KINDS else None
+        frame = self.cells.to_native()  # it may be one block already, and its columns are slow to take one by one
+        if self.cells.implementation.is_polars():
+            return frame.to_numpy() if set(map(str, set(frame.dtypes))) <= _PLAIN_POLARS else None
         if not self.cells.implementation.is_pandas():
             return None
-        frame = self.cells.to_native()  # it may be one block already, and its columns are slow to take one by one
         dtypes = set(frame.dtypes)
         if not all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes):
             return None

@@ -119,7 +119,7 @@ def _outputs(y: Any, classify: bool) -> list[np.ndarray]:
         y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
     except ValueError as error:
         raise ValueError(f"y cannot be used as {'labels' if classify else 'numbers'}: {error}") from error
-    return list(y.T) if y.ndim == 2 and y.shape[1] > 1 else [column_or_1d(y, warn=True)]
+    return [y] if y.ndim == 1 else list(y.T) if y.shape[1] > 1 else [column_or_1d(y, warn=True)]
 
 
 def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

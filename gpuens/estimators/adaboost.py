@@ -22,8 +22,8 @@ from gpuens.estimators.growth import draw_seed, feature_count
 from gpuens.estimators.members import check_other_member, marked_categories, tree_parameters
 from gpuens.estimators.parameters import check_parameters, documented
 from gpuens.model.additive import Additive
-from gpuens.model.forest import Forest
-from gpuens.model.leaves import derived, require_result
+from gpuens.model.forest import Forest, gain_shares
+from gpuens.model.leaves import require_result
 from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
 from gpuens.model.votes import real_votes, separate_trees, voting_trees
@@ -82,7 +82,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
         self.estimator_weights_ = np.pad(says, (0, n_rounds - len(says)))
         self.estimator_errors_ = np.pad(errors, (0, n_rounds - len(says)), constant_values=1)
         if isinstance(learner, TreeLearner):
-            totals = np.bincount(learner.sources, (says[:, None] * learner.shares).sum(axis=0))
+            totals = np.bincount(learner.sources, (says[:, None] * gain_shares(learner.kept)).sum(axis=0))
             self._importances = totals / (totals.sum() or 1)
             self._adopt(learner.finished(), targets.classes, device)
         else:
@@ -133,7 +133,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
     @property
     def _adding_trees(self) -> Trees:
         make = partial(voting_trees, self._forest, self._says, self._is_real)
-        return derived(self._trees, "adding", make if self._classes else partial(separate_trees, self._forest))
+        return self._trees.derived("adding", make if self._classes else partial(separate_trees, self._forest))
 
     def _outputs_of_members(self, X: Any) -> Iterator[np.ndarray]:
         rows = self._schema.aligned(read_table(X), type(self).__name__).on_host()

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuens.data.arrays import array_library, device_of, take_rows, to_host
-from gpuens.data.devices import backend_holding, fit_backend, held_rows, predict_backend
+from gpuens.data.devices import backend_holding, cpu_backend, fit_backend, held_rows, predict_backend
 from gpuens.data.memory import require_memory
 from gpuens.data.schema import TreeShape
 from gpuens.data.tables import read_table
@@ -159,8 +159,10 @@ class Boosting(TreeEstimator):
 
     def _watch(self, fit: Fit, name: str, data: Data) -> None:
         X = held_rows(fit.backend, data.X, data.targets.rows)
-        scores = scores_so_far(fit.backend, fit.earlier, X, data.start(fit.earlier))
-        fit.watched[name] = Watched(X, scores, self._measure(data.targets))
+        host = cpu_backend(self.n_jobs)
+        fit.watched[name] = Watched(fit.backend, host, X, data.start(fit.earlier), self._measure(data.targets))
+        if fit.earlier.n_rounds:
+            fit.watched[name].add(fit.earlier.trees)
 
     def _adopt(self, model: Boosted, classes: list[np.ndarray], device: str) -> None:
         self._boosted, self.n_estimators_, self.n_trees_per_iteration_ = model, model.n_rounds, model.trees_per_round

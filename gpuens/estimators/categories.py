@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuens.data.arrays import device_of
-from gpuens.data.devices import Resources
+from gpuens.data.devices import Resources, count_threads
 from gpuens.data.remote import Remote
 from gpuens.data.schema import Schema
 from gpuens.data.targets import Targets
@@ -51,7 +51,8 @@ class Selection(NamedTuple):
                 return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
 
         lone = list(map(summariser.summarise, telling_categories(summariser)))
-        return lone, best_combinations(summariser, lone, may_join, pilot, self.max_combinations)
+        n_threads = count_threads(self.resources.n_jobs)
+        return lone, best_combinations(summariser, lone, may_join, pilot, self.max_combinations, n_threads)
 
 
 def with_summaries(estimator: Any, X: Any, targets: Targets, seed: int) -> tuple[Schema, Any]:

@@ -47,6 +47,12 @@ def count_annotations(stages: Sequence[Stage], n_outputs: int) -> np.ndarray:
     return np.repeat(parts, [len(stage.bootstraps.trees) for stage in stages])
 
 
+def gain_shares(added: Sequence[tuple[Grown, Stage]]) -> np.ndarray:
+    """Return each column's share of each tree's gain, in fixed point."""
+    gains = np.concatenate([grown.gains for grown, _ in added])
+    return (gains / np.maximum(gains.sum(axis=1, keepdims=True), 1) * math.ldexp(1.0, _SHARE_BITS)).astype(np.int64)
+
+
 def leaf_width(n_classes: tuple[int, ...]) -> int:
     """Return the sums that leaves add to. A single output of two classes needs only the share of the second."""
     return 1 if n_classes == (2,) else sum(n_classes) or len(n_classes)
@@ -70,11 +76,11 @@ class Forest:
 
         return unpack_forest, pack_forest(self)
 
-    def extended(self, grown: Grown, stage: Stage) -> "Forest":
+    def extended(self, added: Sequence[tuple[Grown, Stage]]) -> "Forest":
         """Return a forest with more trees."""
-        shares = grown.gains / np.maximum(grown.gains.sum(axis=1, keepdims=True), 1)
-        shares = self.shares + (shares * math.ldexp(1.0, _SHARE_BITS)).astype(np.int64).sum(axis=0)
-        return Forest(self.n_classes, Trees([*self.trees, *grown.trees]), (*self.stages, stage), shares)
+        trees = Trees([*self.trees, *(tree for grown, _ in added for tree in grown.trees)])
+        shares = self.shares + gain_shares(added).sum(axis=0)
+        return Forest(self.n_classes, trees, (*self.stages, *(stage for _, stage in added)), shares)
 
     @property
     def bootstraps(self) -> list[Bootstraps]:

@@ -1,6 +1,5 @@
 """What every kind of model does with the leaves that rows reach."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,8 @@ def require_result(X: Any, words_per_row: int) -> None:
         require_memory(8 * X.shape[0] * words_per_row, "The result", "Pass fewer rows at a time.")
 
 
-def derived(trees: Trees, name: str, make: Callable[[], Any]) -> Any:
-    """Return `make()`, which is kept as long as the trees are, but in no copy or pickle of them."""
-    if name not in vars(trees):
-        vars(trees)[name] = make()
-    return vars(trees)[name]
-
-
 def leaf_numbers(backend: Backend, trees: Trees, X: Any) -> Any:
     """Return the [n_rows, n_trees] numbers, in pre-order, of the leaves that the rows reach, where X lives."""
     require_result(X, 3 * len(trees))
-    arrays, (numbers, starts) = array_library(X), derived(trees, "numbering", lambda: number_slots(trees))
+    arrays, (numbers, starts) = array_library(X), trees.derived("numbering", lambda: number_slots(trees))
     return arrays.asarray(numbers).take(backend.apply(trees, X) + arrays.asarray(starts)).astype(np.int64)

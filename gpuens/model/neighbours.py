@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuens.data.arrays import array_library
-from gpuens.model.leaves import derived, require_result
+from gpuens.model.leaves import require_result
 from gpuens.model.packing import Arrays, expect, stored
 from gpuens_kernels.cpu.pools import tree_spans
 from gpuens_kernels.interface import Backend, Pools, Trees
@@ -26,7 +26,7 @@ class Neighbours(NamedTuple):
     def pools(self, trees: Trees, slots: np.ndarray | None = None) -> Pools:
         """Given the [n_rows, n_trees] slots of some rows, the result serves just those, by their numbers."""
         if slots is None:
-            roots, firsts, spans = derived(trees, f"spans of {self.most}", lambda: _spans(trees, self.most, None))
+            roots, firsts, spans = trees.derived(f"spans of {self.most}", lambda: _spans(trees, self.most, None))
         else:
             roots, firsts, spans = _spans(trees, self.most, slots)
         picks = max(_LEAST_PICKS, _LEAST_POOL // len(trees))

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuens.data.memory import require_memory
 from gpuens.model.additive import BATCH_NUMBERS, Additive
-from gpuens.model.leaves import derived
 from gpuens.model.nodes import outline
 from gpuens_kernels.cpu.games import Outline, list_games
 from gpuens_kernels.interface import Backend, Games
@@ -28,7 +27,7 @@ def shapley_values(additive: Additive, backend: Backend, X: Any) -> tuple[np.nda
     shape = X.shape[0], additive.schema.n_columns, additive.width
     require_memory(32 * math.prod(shape), "The result", "Pass fewer rows at a time.")
     is_small = sum(map(len, additive.trees)) * additive.n_parts <= _KEPT_NUMBERS
-    batches = derived(additive.trees, "games", lambda: list(_batches(additive))) if is_small else _batches(additive)
+    batches = additive.trees.derived("games", lambda: list(_batches(additive))) if is_small else _batches(additive)
     values, means = np.empty(0), np.zeros(additive.width)
     for games, shift, own_means in batches:
         own = backend.shapley(games, X).reshape(shape) * (math.ldexp(1.0, -shift) / additive.divisor)

@@ -14,13 +14,13 @@ from sklearn.utils import _safe_indexing
 from gpuens.data.arrays import to_host
 from gpuens.data.devices import held_rows
 from gpuens.data.targets import Targets
-from gpuens.model.forest import Forest, leaf_width
+from gpuens.model.forest import Forest, Stage, leaf_width
 from gpuens.model.votes import EPSILON, real_votes
 from gpuens.training.averaging import Trainer
 from gpuens.training.stumps import of_columns
 from gpuens_kernels.cpu.elementary import exps, logs
 from gpuens_kernels.cpu.resample import draw_counts
-from gpuens_kernels.interface import Progress, Trees
+from gpuens_kernels.interface import Grown, Progress, Trees
 
 
 class Learner(Protocol):
@@ -41,25 +41,25 @@ class TreeLearner:
             growth = trainer.recipe.growth._replace(max_features=len(sources), views=np.empty(0, np.int32))
             trainer.recipe = trainer.recipe._replace(growth=growth)
         self._X = held_rows(trainer.backend, trainer.X, trainer.targets.rows)
-        self.forest = self._longer = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
-        self.shares: list[np.ndarray] = []  # of each tree's gain
+        self._empty = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
+        self.kept: list[tuple[Grown, Stage]] = []
 
     def learn(self, weights: np.ndarray) -> np.ndarray:
-        trainer, n_classes = self._trainer, self.forest.n_classes
+        trainer, n_classes = self._trainer, self._empty.n_classes
         trainer.reweigh(weights if self._factors is None else weights * self._factors)
-        self._longer = trainer.extend(self.forest, len(self.forest.trees) + 1, verbose=False)
-        sums = to_host(trainer.backend.predict(Trees(self._longer.trees[-1:]), leaf_width(n_classes), self._X))
+        self._latest = trainer.stage(range(len(self.kept), len(self.kept) + 1))
+        sums = to_host(trainer.backend.predict(Trees(self._latest[0].trees), leaf_width(n_classes), self._X))
         if n_classes == (2,) and not self._real:
             return sums[:, 0] > 0.5
-        (outputs,) = self.forest.by_output(sums)
+        (outputs,) = self._empty.by_output(sums)
         return outputs.argmax(axis=1) if n_classes[0] and not self._real else outputs
 
     def keep(self) -> None:
-        self.shares.append(self._longer.shares - self.forest.shares)
-        self.forest = self._longer
+        self.kept.append(self._latest)
 
     def finished(self) -> Forest:
-        return of_columns(self.forest, self.sources) if self._has_pieces else self.forest
+        forest = self._empty.extended(self.kept)
+        return of_columns(forest, self.sources) if self._has_pieces else forest
 
 
 class OtherLearner:

@@ -32,6 +32,10 @@ class Recipe(NamedTuple):
     seed: int
 
 
+def _ignore(n_trees: int, n_bytes: int) -> None:
+    pass
+
+
 @dataclass
 class Trainer:
     """Binned data and its statistics, from which any tree can be grown."""
@@ -53,19 +57,23 @@ class Trainer:
 
     def extend(self, forest: Forest, n_trees: int, verbose: bool) -> Forest:
         """Return `forest` grown to `n_trees` trees."""
-        trees, recipe = range(len(forest.trees), n_trees), self.recipe
-        cutback = Cutback(self._most_splits, self.units.to_gain(recipe.ccp_alpha))
+        trees = range(len(forest.trees), n_trees)
         with watching(len(trees), self.backend.name, verbose) as progress:
+            return forest.extended([self.stage(trees, progress)])
 
-            def grow(some: range, pruning: Pruning) -> Grown:
-                return self._grow(some, pruning, _ignore if pruning.surveys else progress)
+    def stage(self, trees: range, progress: Progress = _ignore) -> tuple[Grown, Stage]:
+        """Grow the trees with these numbers."""
 
-            if any(cutback):
-                grown = grow_pruned(grow, recipe.seed, trees, len(self.targets.values), cutback)
-            else:
-                grown = grow(trees, Pruning())
+        def grow(some: range, pruning: Pruning) -> Grown:
+            return self._grow(some, pruning, _ignore if pruning.surveys else progress)
+
+        cutback, n_rows = (
+            Cutback(self._most_splits, self.units.to_gain(self.recipe.ccp_alpha)),
+            len(self.targets.values),
+        )
+        grown = grow_pruned(grow, self.recipe.seed, trees, n_rows, cutback) if any(cutback) else grow(trees, Pruning())
         singles = float_type(self.X.dtype) is np.float32
-        return forest.extended(grown, Stage(self._bootstraps(trees), recipe.impurity, self.units, singles))
+        return grown, Stage(self._bootstraps(trees), self.recipe.impurity, self.units, singles)
 
     def pruning_path(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each `ccp_alpha` at which the first tree loses splits, and the impurity that comes back."""
@@ -88,10 +96,6 @@ class Trainer:
             factors = class_factors(self.targets, self.statistics, self._bootstraps(trees), self.n_threads)
             growth = growth._replace(class_factors=factors)
         return self.backend.grow(self.table, self.statistics, growth, recipe.seed, trees, progress)
-
-
-def _ignore(n_trees: int, n_bytes: int) -> None:
-    pass
 
 
 def require_room(X: Any, n_outputs: int, n_trees: int, n_threads: int) -> None:

@@ -27,13 +27,22 @@ class Round(NamedTuple):
 class Watched:
     """Rows whose scores are measured after each round."""
 
+    backend: Backend
+    host: Backend
     X: Any
     scores: Any  # [n_rows or 1, n_outputs], with X or on the host
     measure: Callable[[np.ndarray], dict[str, float]]  # of scores on the host, which it may overwrite
     history: dict[str, list[float]] = field(default_factory=dict)
 
-    def add(self, backend: Backend, trees: Trees) -> None:
-        self.scores = backend.predict(trees, self.scores.shape[1], self.X, self.scores)
+    def add(self, trees: Trees) -> None:
+        """If another process has left the GPU no room beside the booster, go on with the CPU, to the same bits."""
+        try:
+            self.scores = self.backend.predict(trees, self.scores.shape[1], self.X, self.scores)
+        except MemoryError:
+            self.backend, self.X = self.host, to_host(self.X)
+            self.scores = self.host.predict(trees, self.scores.shape[1], self.X, to_host(self.scores))
+
+    def record(self) -> None:
         for name, value in self.measure(np.array(to_host(self.scores))).items():
             self.history.setdefault(name, []).append(value)
 
@@ -59,7 +68,8 @@ class Fit:
             for index, round_ in enumerate(self._grow(range(first, min(first + step, n_rounds))), first):
                 self.added.append(round_)
                 for watched in self.watched.values():
-                    watched.add(self.backend, round_.trees)
+                    watched.add(round_.trees)
+                    watched.record()
                 yield index
 
     def _grow(self, rounds: range) -> Iterator[Round]:

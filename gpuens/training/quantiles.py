@@ -5,6 +5,7 @@ rows. So the leaves' place is taken by nodes of the size that gives the least ou
 moved to where that share of the out-of-bag targets fell in their own pools.
 """
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -60,6 +61,7 @@ def learn_neighbours(forest: Forest, trainer: Trainer) -> list[Neighbours]:
 
 
 def _bootstrapped(forest: Forest, trainer: Trainer) -> Forest:
+    trainer = copy.copy(trainer)
     growth = trainer.recipe.growth._replace(n_draws=len(trainer.targets.values))
     trainer.recipe = trainer.recipe._replace(growth=growth)
     trainer.reweigh(trainer.targets.weights)

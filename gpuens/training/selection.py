@@ -14,12 +14,14 @@ import numpy as np
 from gpuens.data.arrays import take_rows, to_host
 from gpuens.training.summaries import Key, Summariser, Summary
 from gpuens_kernels.cpu.summaries import Agreement, levels_of
+from gpuens_kernels.cpu.threads import Queue, share
 from gpuens_kernels.plan import refuse_out_of_range
 
 #: It fits (X, responses, weights), and returns its predictions for X.
 Pilot = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 SAMPLE_ROWS = 2**16
+_ROWS_PER_THREAD = 2**22  # over all candidates
 _FEWEST_CELLS = 32  # trees find their way through fewer
 _TRIES_PER_COLUMN = 64
 _QUANTILES = 0.25, 0.5, 0.75
@@ -39,7 +41,12 @@ def telling_categories(summariser: Summariser) -> Iterator[Key]:
 
 
 def best_combinations(
-    summariser: Summariser, lone: list[Summary], may_join: Callable[[int, int], bool], pilot: Pilot, most: int
+    summariser: Summariser,
+    lone: list[Summary],
+    may_join: Callable[[int, int], bool],
+    pilot: Pilot,
+    most: int,
+    n_threads: int,
 ) -> list[Key]:
     """Judge each by what it explains of a small model's residuals, beyond what its two columns do."""
     rows, n_columns = summariser.order[:SAMPLE_ROWS], summariser.schema.n_columns
@@ -50,25 +57,39 @@ def best_combinations(
         return []
     responses, weights = summariser.responses[: len(rows)], summariser.weights[: len(rows)]
     described = np.column_stack([X, *(summary.columns[:, rows].T for summary in lone)])
-    agreement = Agreement(
-        (responses - pilot(described, responses, weights).reshape(responses.shape)) * weights[:, None]
-    )
+    residuals = (responses - pilot(described, responses, weights).reshape(responses.shape)) * weights[:, None]
+    found: dict[tuple[int, int], tuple[float, Key]] = {}
+    for key, gain in zip(keys, _gains(keys, X, residuals, n_threads), strict=True):
+        if gain > found.get(key[:2], (0.0,))[0]:
+            found[key[:2]] = gain, key
+    return [key for _, key in sorted(found.values(), key=lambda entry: -entry[0])[:most]]
+
+
+def _gains(keys: list[Key], X: np.ndarray, residuals: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return what each combination explains beyond its two sides, or 0 if that may be chance."""
+    gains, alone = np.zeros(len(keys)), Agreement(residuals)
 
     @cache
     def side(column: int, n_levels: int, threshold: float) -> tuple[np.ndarray, float]:
         """Return the rows' levels, and what these explain alone."""
         levels = levels_of(X[:, column], n_levels, threshold).astype(np.uint32)
-        return levels, max(agreement(levels)[0], 0.0)
+        return levels, max(alone(levels)[0], 0.0)
 
-    found: dict[tuple[int, int], tuple[float, Key]] = {}
-    for key in keys:
-        first, first_alone = side(key.first, key.first_levels, math.nan)
-        second, second_alone = side(key.second, key.second_levels, key.threshold)
-        together, deviation = agreement(first, second, key.second_levels)
-        gain = together - first_alone - second_alone
-        if gain > max(_DEVIATIONS * deviation, found.get(key[:2], (0.0,))[0]):
-            found[key[:2]] = gain, key
-    return [key for _, key in sorted(found.values(), key=lambda entry: -entry[0])[:most]]
+    pairs = [
+        (side(key.first, key.first_levels, math.nan), side(key.second, key.second_levels, key.threshold))
+        for key in keys
+    ]
+
+    def work(indices: Queue[int]) -> None:
+        agreement = Agreement(residuals)
+        for index in indices:
+            (first, first_alone), (second, second_alone) = pairs[index]
+            together, deviation = agreement(first, second, keys[index].second_levels)
+            gain = together - first_alone - second_alone
+            gains[index] = gain if gain > _DEVIATIONS * deviation else 0.0
+
+    share(range(len(keys)), work, min(n_threads, len(X) * len(keys) // _ROWS_PER_THREAD + 1))
+    return gains
 
 
 def _candidates(summariser: Summariser, X: np.ndarray, may_join: Callable[[int, int], bool]) -> Iterator[Key]:

@@ -1,5 +1,6 @@
 """Host steps of boosting that both back ends take."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -132,7 +133,7 @@ def collect(job: Boost, n_trees: int, download: Callable[[Any], np.ndarray]) -> 
 
 
 def make_boost(
-    arrays: Any,
+    zeros: Callable[[int, type], Any],
     upload: Callable[[np.ndarray], Any],
     table: Table,
     problem: Problem,
@@ -142,14 +143,17 @@ def make_boost(
     scores: np.ndarray,
     n_trees: int,
 ) -> Boost:
-    """Set up a run of `n_trees` at a time in the memory of `arrays`, which is NumPy or CuPy."""
+    """Set up a run of `n_trees` at a time in the memory that `zeros` gives."""
     n_rows = table.codes.n_rows
     normalisers = np.empty(n_rows * (problem.loss == SOFTMAX))
     if normalisers.size:
         compiled(_normalise)(scores, normalisers)
 
     def for_lanes(size: int, dtype: type = np.int64) -> Any:
-        return arrays.zeros(sizes.n_lanes * size, dtype)  # on the host, pages that stay unused cost nothing
+        return zeros(sizes.n_lanes * size, dtype)
+
+    def shaped(dtype: type, *shape: int) -> Any:
+        return zeros(math.prod(shape), dtype).reshape(*shape)
 
     return Boost(
         codes=table.codes,
@@ -160,13 +164,13 @@ def make_boost(
         problem=with_arrays(problem, upload),
         shape=with_arrays(shape, upload),
         sizes=sizes,
-        clock=arrays.zeros(3, np.int64),
+        clock=zeros(3, np.int64),
         scores=upload(scores),
         normalisers=upload(normalisers),
-        given=arrays.zeros((2, problem.n_outputs, n_rows * (problem.loss == GIVEN)), np.float64),
-        states=arrays.zeros((n_trees, STATE_WORDS), np.int64),
-        nodes=arrays.zeros((n_trees, sizes.capacity, NODE_WORDS), np.int64),
-        values=arrays.zeros((n_trees, sizes.capacity, sizes.n_parts), np.float64),
+        given=shaped(np.float64, 2, problem.n_outputs, n_rows * (problem.loss == GIVEN)),
+        states=shaped(np.int64, n_trees, STATE_WORDS),
+        nodes=shaped(np.int64, n_trees, sizes.capacity, NODE_WORDS),
+        values=shaped(np.float64, n_trees, sizes.capacity, sizes.n_parts),
         pairs=for_lanes(2 * n_rows * sizes.n_parts),
         leaves=for_lanes(n_rows, np.int32),
         cells=for_lanes(sizes.n_slots * slot_bytes(sizes) // 8),

@@ -163,6 +163,16 @@ class Trees(tuple[np.ndarray, ...]):
         """Where each tree lies, so that one kernel call reaches them all."""
         return np.array([tree.ctypes.data for tree in self], np.int64)
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.fromiter(map(len, self), np.int64, len(self))
+
+    def derived(self, name: str, make: Callable[[], Any]) -> Any:
+        """Return `make()`, which is kept as long as the trees are, but in no copy or pickle of them."""
+        if name not in vars(self):
+            vars(self)[name] = make()
+        return vars(self)[name]
+
     def __reduce__(self) -> tuple[type, tuple[list[np.ndarray]]]:
         return Trees, (list(self),)  # without the addresses, which a copy does not share
 

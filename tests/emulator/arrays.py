@@ -159,6 +159,8 @@ class DeviceArray:
         self._write(host)
 
     def get(self, stream=None, out=None):
+        if not (self.flags.c_contiguous or self.flags.f_contiguous):  # CuPy gathers it on the device first
+            return DeviceArray.holding(self._allocation.gpu, self._read()).get(stream, out)
         self._allocation.gpu.count_wait()
         if out is None:
             return self._read().copy()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,6 +70,7 @@ class EmulatedGpu:
         self.n_devices, self.capability, self.error = n_devices, capability, error
         self.shared_bytes, self.memory_bytes = shared_bytes, memory_bytes
         self.default_pool, self.on_allocation = _Pool(self), lambda n_bytes: None
+        self.on_launch = None  # a function of each `Launch`, which makes them slower
         self.taken_bytes = 0  # from the driver, by arrays and by pools
         self.rng = np.random.default_rng(seed)
         self.syncs = self.n_refusals = self.used_bytes = self.peak_bytes = 0
@@ -144,9 +146,18 @@ def _load(cubin):
     return ptx.parse(Path(cubin).with_suffix(".ptx").read_text())
 
 
+class Launch(NamedTuple):
+    cubin: Path
+    program: ptx.Program
+    n_threads: int
+    shared_bytes: int
+    counts: np.ndarray  # these two are as in `machine.run`
+    traffic: np.ndarray
+
+
 class _Function:
     def __init__(self, gpu, path, name):
-        self._gpu, self._program = gpu, _load(path)
+        self._gpu, self._path, self._program = gpu, Path(path), _load(path)
         self.max_dynamic_shared_size_bytes = _DEFAULT_SHARED_BYTES
         if name != self._program.name:
             raise KernelFault(f"{path} has no kernel {name}")
@@ -161,9 +172,11 @@ class _Function:
             if isinstance(argument, DeviceArray):
                 gpu.check_operand(argument)
         gpu.count_launch(program.name)
-        gpu.instructions[program.name] += int(
-            machine.run(program, n_blocks, n_threads, shared_mem, args, gpu.rng).sum()
-        )
+        traffic = np.zeros((len(program.code), 4), np.uint64) if gpu.on_launch else None
+        counts = machine.run(program, n_blocks, n_threads, shared_mem, args, gpu.rng, traffic)
+        gpu.instructions[program.name] += int(counts.sum())
+        if gpu.on_launch:
+            gpu.on_launch(Launch(self._path, program, n_threads, shared_mem, counts, traffic))
 
 
 def _make_module(gpu):

@@ -42,7 +42,7 @@ typedef struct { u64 (*registers)[32]; s32 pc[32]; u32 index, alive, waiting, sy
 static struct {
     const Instruction* code;
     const Window* windows;
-    u64 n_windows, shared_size, random, *counts;
+    u64 n_windows, shared_size, random, *counts, *traffic;
     u8* shared;
     Shadow* shadows;
     u32 clock, block, block_started, block_synced;  // the clock ticks at every barrier
@@ -102,6 +102,24 @@ static void* locate(const Warp* warp, int lane, int space, u64 address, u64 size
     return window->data + offset;
 }
 
+// Count the 32-byte sectors of a warp's global access, or the turns that the busiest bank takes over a shared one.
+// Lanes share a word that they read, but take turns at one that they update.
+static void count_traffic(const Instruction* in, const Warp* warp, u32 lanes, u64 size, int how) {
+    u64 units[32], n_units = 0, turns[32] = {0}, most = 0, is_shared = 0;
+    for (; lanes; lanes &= lanes - 1) {
+        u64 address = warp->registers[in->slots[0]][__builtin_ctz(lanes)] + in->offset, at = 0;
+        is_shared = in->space == SHARED || address >> WINDOW_BITS == 0;
+        u64 unit = is_shared ? (u32)address / 4 : address / 32;
+        while (at < n_units && units[at] != unit) ++at;
+        if (at < n_units && !(is_shared && how == ATOMIC)) continue;
+        units[n_units++] = unit;
+        for (u64 word = 0; 4 * word < size; ++word)
+            if (++turns[(unit + word) % 32] > most) ++most;
+    }
+    u64* own = machine.traffic + 4 * machine.pc + 2 * is_shared;
+    own[0] += 1, own[1] += is_shared ? most : n_units;
+}
+
 typedef void (*Handler)(const Instruction*, Warp*, u32);
 #define HANDLER(name) static void name(const Instruction* in, Warp* warp, u32 lanes)
 #define R(operand) r##operand[l]
@@ -111,6 +129,7 @@ typedef void (*Handler)(const Instruction*, Warp*, u32);
     if (lanes == (u32)ALL_LANES) _Pragma("GCC ivdep") for (int l = 0; l < 32; ++l) { __VA_ARGS__ } \
     else for (u32 rest = lanes; rest; rest &= rest - 1) { int l = __builtin_ctz(rest); __VA_ARGS__ } }
 #define ACCESS(T, size, how, ...) OPERANDS \
+    if (machine.traffic) count_traffic(in, warp, lanes, size, how); \
     for (int turn = 0, order = next_random() & 31; turn < 32; ++turn) { \
         int l = turn ^ order; \
         if (lanes >> l & 1) { T* p = locate(warp, l, in->space, R(0) + in->offset, size, how); __VA_ARGS__ } }
@@ -174,11 +193,12 @@ static void run_block(Warp* warps, u32 n_warps) {
 
 // `constants` holds (slot, value) pairs. Return −1, or the instruction that faulted, with its message.
 int launch(const Instruction* code, u64 n_slots, const u64 (*constants)[2], u64 n_constants, const Window* windows,
-           u64 n_windows, const u32* blocks, u64 n_blocks, u64 n_threads, u64 shared_size, u64 seed, u64* counts, char* message) {
+           u64 n_windows, const u32* blocks, u64 n_blocks, u64 n_threads, u64 shared_size, u64 seed, u64* counts,
+           u64* traffic, char* message) {
     static u64 (*registers)[32], capacity;
     u32 n_warps = (n_threads + 31) / 32;
     if (n_warps * n_slots > capacity) registers = realloc(registers, (capacity = n_warps * n_slots) * sizeof *registers);
-    machine = (typeof(machine)){code, windows, n_windows, shared_size, seed, counts, malloc(shared_size + 1),
+    machine = (typeof(machine)){code, windows, n_windows, shared_size, seed, counts, traffic, malloc(shared_size + 1),
                                 calloc(shared_size + 1, sizeof(Shadow)), .message = message};
     Warp warps[32];
     for (u32 w = 0; w < n_warps; ++w)

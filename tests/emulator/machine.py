@@ -50,8 +50,11 @@ def _bits(program, position, kind, argument):
     return int(scalar.view(f"u{scalar.itemsize}"))
 
 
-def run(program, n_blocks, n_threads, shared_bytes, arguments, rng):
-    """Run a launch to its end, and return how often a warp ran each instruction."""
+def run(program, n_blocks, n_threads, shared_bytes, arguments, rng, traffic=None):
+    """Run a launch to its end, and return how often a warp ran each instruction.
+
+    Each instruction adds to its row of `traffic`: global accesses, their sectors, shared accesses, and their turns.
+    """
     if len(arguments) != len(program.parameters):
         raise KernelFault(f"{program.name}: wrong argument count: {len(arguments)} for {len(program.parameters)}")
     constants, windows = dict(program.constants), np.zeros((len(arguments), 3), np.uint64)
@@ -62,7 +65,7 @@ def run(program, n_blocks, n_threads, shared_bytes, arguments, rng):
     pairs, blocks = np.array(list(constants.items()), np.uint64), rng.permutation(n_blocks).astype(np.uint32)
     counts, message = np.zeros(len(program.code), np.uint64), ctypes.create_string_buffer(256)
     values = [program.code, len(program.slots), pairs, len(pairs), windows, len(windows), blocks, n_blocks, n_threads]
-    values += [shared_bytes, int(rng.integers(2**63)), counts]
+    values += [shared_bytes, int(rng.integers(2**63)), counts, 0 if traffic is None else traffic]
     words = [ctypes.c_uint64(value.ctypes.data if isinstance(value, np.ndarray) else value) for value in values]
     with _lock:
         at = _library().launch(*words, message)

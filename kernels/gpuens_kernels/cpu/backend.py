@@ -33,6 +33,7 @@ from gpuens_kernels.interface import (
 from gpuens_kernels.plan import is_thin
 
 _WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
+_ROWS_PER_COLUMN = 1000  # that take as long to encode as its bins take to choose
 _FEATURES_PER_WORK = 4
 _LOOKUPS_PER_WALK = 32
 _STEPS_PER_WALK = 16
@@ -50,7 +51,7 @@ class CpuBackend:
         if is_thin(X):
             return bin_sparse(X, rows, max_bins, self._threads_for(X.nnz))
         X = X.tocsc() if scipy.sparse.issparse(X) else X
-        return bin_table(X, rows, max_bins, self._threads_for(X.shape[0] * X.shape[1]))
+        return bin_table(X, rows, max_bins, self._threads_for((X.shape[0] + _ROWS_PER_COLUMN) * X.shape[1]))
 
     def load(self, table: Table) -> Table:
         return table

@@ -14,7 +14,7 @@ from gpuens_kernels.plan import checked_table, dense, empty_codes, float_type, k
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import MISSING, advance_segment, code_in_segment, knots_per_column
-from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
+from gpuens_kernels.rules.edges import SCRATCH_WORDS, choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset
 
 _GROUP_BYTES_PER_ROW = 16  # a thread holds this much of each row twice: as given, and sorted
@@ -35,7 +35,7 @@ def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: 
     encode_columns = compiled(_encode_columns, dtype)
 
     def encode(groups: Queue[slice]) -> None:
-        scratch = np.empty(256, np.int64), np.empty(256), np.empty(_BLOCK, np.int64)
+        scratch = np.empty(256, np.int64), np.empty(SCRATCH_WORDS), np.empty(_BLOCK, np.int64)
         for group in groups:
             values = _columns(dense(X[:, group]), rows, n_rows, dtype)
             encode_columns(codes, by_column, counts, group.start, values, np.sort(values), *scratch)
@@ -73,7 +73,7 @@ def _encode_columns(
     values: np.ndarray,
     ordered: np.ndarray,
     edges: np.ndarray,
-    priorities: np.ndarray,
+    reals: np.ndarray,
     segments: np.ndarray,
 ) -> None:
     codes = pointers(table)
@@ -82,7 +82,7 @@ def _encode_columns(
         sorted_values = offset(pointers(ordered), start)
         knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
         centres = offset(codes.centres, column * 256)
-        n_bins = choose_edges(sorted_values, codes.n_rows, codes.max_bins, pointers(edges), pointers(priorities))
+        n_bins = choose_edges(sorted_values, codes.n_rows, codes.max_bins, pointers(edges), pointers(reals))
         counts[column, 0], counts[column, 1] = edges[n_bins], n_bins
         for index in range(256):
             describe_bin(sorted_values, pointers(edges), n_bins, index, codes.knot_bits, knots, centres)

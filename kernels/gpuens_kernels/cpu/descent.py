@@ -10,9 +10,9 @@ from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import column_of, next_node, read_node
 
 BLOCK = 256  # rows that descend a tree together, hiding each other's cache misses
-_LEVELS = 4  # between looks at which rows have reached a leaf
+_LEVELS = 3  # between looks at which rows have reached a leaf
 #: The *crown* is a tree's top levels as a full binary heap, which needs no links. It has four tables.
-_CROWN_LEVELS = 6
+_CROWN_LEVELS = 8
 _CROWN = 2 << _CROWN_LEVELS
 _SLOTS, _THRESHOLDS, _COLUMNS, _FEATURES = range(0, 4 * _CROWN, _CROWN)
 SCRATCH_WORDS = 4 * BLOCK + 4 * _CROWN
@@ -26,7 +26,7 @@ def build_crown(nodes: I64s, n_rows: int, scratch: I64s) -> tuple[int, bool]:
     """
     crown, levels, splits = offset(scratch, 4 * BLOCK), 0, read_node(nodes, 0)[1] >= 0
     crown[_SLOTS + 1] = 0
-    while splits and levels < _CROWN_LEVELS and 2 << levels <= n_rows:
+    while splits and levels < _CROWN_LEVELS and 8 << levels <= n_rows:
         splits = False
         for place in range(1 << levels, 2 << levels):
             slot = crown[_SLOTS + place]
@@ -53,8 +53,8 @@ def _step(nodes: I64s, X: Floats, slots: I64s, starts: I64s, count: int, may_be_
     for i in range(count):
         threshold, feature, child = read_node(nodes, slots[i])
         x = float64(X[starts[i] + column_of(select(feature < 0, 0, feature))])
-        prefetch(nodes, 2 * select(feature < 0, 0, child))
-        slots[i] = select(feature < 0, slots[i], next_node(x, threshold, feature, child, may_be_missing))
+        slots[i] = slot = select(feature < 0, slots[i], next_node(x, threshold, feature, child, may_be_missing))
+        prefetch(nodes, 2 * slot)
 
 
 @inline

@@ -7,6 +7,7 @@ from numba import uint32
 
 from gpuens_kernels.cpu import simd
 from gpuens_kernels.cpu.buckets import pad
+from gpuens_kernels.cpu.compiler import prefetch
 from gpuens_kernels.cpu.workspace import MAX_TRANSPOSED, Rows, Workspace
 from gpuens_kernels.interface import Codes
 from gpuens_kernels.jit import inline
@@ -14,6 +15,7 @@ from gpuens_kernels.pointers import U8s, U32s
 from gpuens_kernels.rules.memory import offset, reinterpret
 
 _LARGE_SHARE = 32  # a node with this share of the rows has about two in each cache line of a column
+_UNCACHED_ROWS, _AHEAD = 2**13, 48
 _COLUMNS_PER_FEATURE = 8  # transposing this many columns costs as much as picking out one
 
 
@@ -23,8 +25,13 @@ def _run(work: Workspace, member: int, pitch: int) -> U32s:
 
 
 @inline
-def _four_rows(codes: Codes, ids: U32s) -> tuple[U8s, U8s, U8s, U8s]:
-    bins, stride = codes.coarse, codes.stride
+def _four_rows(codes: Codes, rows: Rows, first: int) -> tuple[U8s, U8s, U8s, U8s]:
+    """A large node is not in the nearest caches, so its later rows are asked for now."""
+    bins, stride, ids = codes.coarse, codes.stride, offset(rows.ids, first)
+    if first + _AHEAD < rows.size * (rows.size >= _UNCACHED_ROWS):
+        for later in range(_AHEAD, _AHEAD + 4):
+            prefetch(bins, ids[later] * stride)
+            prefetch(bins, ids[later] * stride + stride - 1)
     return (
         offset(bins, ids[0] * stride),
         offset(bins, ids[1] * stride),
@@ -45,7 +52,7 @@ def _from_columns(codes: Codes, work: Workspace, rows: Rows, count: int, pitch: 
 @inline
 def _from_rows(codes: Codes, work: Workspace, rows: Rows, count: int, pitch: int) -> None:
     for four in range((rows.size + 3) >> 2):
-        a, b, c, d = _four_rows(codes, offset(rows.ids, 4 * four))
+        a, b, c, d = _four_rows(codes, rows, 4 * four)
         for member in range(count):
             column = work.gathered[member]
             _run(work, member, pitch)[four] = a[column] | b[column] << 8 | c[column] << 16 | d[column] << 24
@@ -54,7 +61,7 @@ def _from_rows(codes: Codes, work: Workspace, rows: Rows, count: int, pitch: int
 @inline
 def _from_transposed_rows(codes: Codes, work: Workspace, rows: Rows, count: int, pitch: int) -> None:
     for four in range((rows.size + 3) >> 2):
-        a, b, c, d = _four_rows(codes, offset(rows.ids, 4 * four))
+        a, b, c, d = _four_rows(codes, rows, 4 * four)
         column = 0
         while column < codes.stride:
             even = simd.interleave(simd.load(a, column, 16), simd.load(c, column, 16))

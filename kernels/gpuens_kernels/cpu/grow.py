@@ -61,7 +61,7 @@ def grow_trees(
             grown.trees[part] = [records[begin:end] for begin, end in pairwise(task.starts.tolist())]
             progress(task.n_trees, records.nbytes)
 
-    if not kernel.signatures:  # compile on this thread, where Ctrl-C arrives
+    if not kernel.overloads:  # compile on this thread, where Ctrl-C arrives
         kernel(job, new_workspace(np.zeros(1, np.uint8)), new_task(slice(0, 0)))
     per_task = min(_ROWS_PER_TASK // table.codes.n_rows, -(-len(trees) // n_threads))
     watches = table.codes.n_rows * job.max_features * job.n_outputs > _LONG_SEARCH

@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from gpuens_kernels.cpu.arena import Arena
 from gpuens_kernels.cpu.compiler import compiled, words_at
 from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descend
-from gpuens_kernels.cpu.lookups import GROUP, LINE, add_lookups
+from gpuens_kernels.cpu.lines import GROUP
+from gpuens_kernels.cpu.lookups import LINE, add_lookups
 from gpuens_kernels.cpu.records import pointers
+from gpuens_kernels.cpu.routes import SWEEP, SWEPT_ROWS, choose_route
 from gpuens_kernels.cpu.sample import drawn_rows
+from gpuens_kernels.cpu.sieve import ROWS, Sieve, add_sifted, scratch_words
+from gpuens_kernels.cpu.sweep import add_swept
 from gpuens_kernels.cpu.threads import Queue, share
-from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees
+from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, is_thin, refuse_out_of_range, runs
 from gpuens_kernels.pointers import I64s, U8s
@@ -20,7 +25,7 @@ from gpuens_kernels.rules.links import link_row
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.nodes import add_leaf
 
-_TASK_BYTES = 2**20  # of X, walked through one tree before the next tree is fetched
+_TASK_BYTES = 2**21  # of X, walked through one tree before the next tree is fetched
 _MOST_TASK_BYTES = 2**24  # however wide it is
 _TASK_WALKS = 2**22
 _MARKED_TREES = 16  # for each thread: whose bootstraps are held at once, at a byte a row
@@ -32,8 +37,40 @@ def predict_sums(trees: Trees, n_outputs: int, X: Any, start: Any, n_threads: in
     sums = np.zeros((X.shape[0], n_outputs))
     if start is not None:
         sums[:] = start
-    _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
+    route = choose_route(trees, n_outputs, X)
+    if isinstance(route, Sieve):
+        _sift(sums, route, X, n_threads)
+    elif route == SWEEP:
+        _sweep(sums, trees, X, n_threads)
+    else:
+        _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
     return sums
+
+
+def _sift(sums: np.ndarray, sieve: Sieve, X: Any, n_threads: int) -> None:
+    def add(block: np.ndarray, part: slice, _: bool) -> None:
+        thresholds = sieve.single_thresholds if block.itemsize == 4 else sieve.thresholds
+        line, words = np.zeros(ROWS, block.dtype), Arena().zeros(scratch_words(sieve), np.int64)
+        compiled(add_sifted, block.dtype)(sieve, thresholds, block, sums[part], line, words)
+
+    by_blocks(X, sieve.n_trees, n_threads, add, ROWS)
+
+
+def _sweep(sums: np.ndarray, trees: Trees, X: Any, n_threads: int) -> None:
+    def work(parts: Queue[slice]) -> None:
+        for part in parts:
+            block = X[part].tocsc()
+            starts, rows, values = (
+                block.indptr.astype(np.uint64),
+                block.indices.astype(np.uint32),
+                block.data.astype(float),
+            )
+            if (is_beyond := np.abs(values) > MAX_MAGNITUDE).any():
+                raise ValueOutOfRange(int(starts.searchsorted(is_beyond.argmax(), "right")) - 1)
+            scratch = np.empty(trees.sizes.max(), np.uint32), np.empty(block.shape[0], np.uint32)
+            compiled(add_swept)(trees.addresses, trees.sizes, starts, rows, values, sums[part], *scratch)
+
+    share(runs(X.shape[0], min(SWEPT_ROWS, -(-X.shape[0] // n_threads))), work, n_threads)
 
 
 def look_up_sums(lookups: Lookups, X: Any, start: Any, n_threads: int) -> np.ndarray:
@@ -112,7 +149,9 @@ def _spread(X: Any, parts: Queue[slice], dtype: np.dtype) -> Iterator[tuple[slic
         cells.ravel()[places] = 0
 
 
-def by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None]) -> None:
+def by_blocks(
+    X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, slice, bool], None], block_rows: int = BLOCK
+) -> None:
     """Call `add` with runs of X's rows as contiguous floats, their places, and whether any value is missing."""
     dtype = np.dtype(float_type(X.dtype))
 
@@ -125,8 +164,8 @@ def by_blocks(X: Any, n_trees: int, n_threads: int, add: Callable[[np.ndarray, s
                 refuse_out_of_range(block)
             add(block, part, missing)
 
-    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // n_trees)
-    fewest = min(BLOCK, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
+    most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // n_trees) // block_rows * block_rows
+    fewest = min(block_rows, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
     share(runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads))), work, n_threads)
 
 

@@ -91,6 +91,8 @@ less = _lanewise(lambda builder, compare, a, b: builder.sext(compare("<", a, b),
 
 
 bitwise_and = _lanewise(lambda builder, compare, a, b: builder.and_(a, b))
+bitwise_or = _lanewise(lambda builder, compare, a, b: builder.or_(a, b))
+bitwise_xor = _lanewise(lambda builder, compare, a, b: builder.xor(a, b))
 
 
 @intrinsic
@@ -171,3 +173,24 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(vector.lanes)), ir.IntType(64))
 
     return types.int64(vector), build
+
+
+@intrinsic
+def greater_bits(_: Any, a: Any, b: Any) -> Any:
+    """Return an integer whose bit i tells whether a[i] > b[i], for floats."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(a.lanes))
+
+    return types.Integer.from_bitwidth(a.lanes, signed=False)(a, a), build
+
+
+@intrinsic
+def add_where(_: Any, a: Any, b: Any, bits: Any) -> Any:
+    """Return a, plus b in the lanes whose bit is set."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), a.lanes))
+        return builder.select(flags, builder.add(args[0], args[1]), args[0])
+
+    return a(a, a, types.Integer.from_bitwidth(a.lanes, signed=False)), build

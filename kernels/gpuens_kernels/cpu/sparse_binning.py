@@ -16,7 +16,7 @@ from gpuens_kernels.plan import checked_table, float_type, knot_bits_for, runs
 from gpuens_kernels.pointers import F64s, Floats, I64s
 from gpuens_kernels.rules.bits import bit_length
 from gpuens_kernels.rules.codes import N_BINS, code_in_segment, knots_per_column
-from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
+from gpuens_kernels.rules.edges import SCRATCH_WORDS, choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.table import column_knots, first_bin
 
@@ -28,7 +28,7 @@ _SLACK = 256  # bins after the last column's, which a search may read and ignore
 class _Scratch(NamedTuple):
     whole: Floats  # [n_rows]  a sorted column with its gaps; zeros between uses
     edges: I64s
-    priorities: F64s
+    reals: F64s
     knots: F64s  # for all 256 bins
     segments: I64s
 
@@ -47,7 +47,7 @@ def bin_sparse(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads:
 
     def encode(parts: Queue[slice]) -> None:
         whole, knots = np.zeros(codes.n_rows, values.dtype), np.empty(knots_per_column(codes.knot_bits))
-        scratch = _Scratch(whole, np.empty(256, np.int64), np.empty(256), knots, np.empty(_BLOCK, np.int64))
+        scratch = _Scratch(whole, np.empty(256, np.int64), np.empty(SCRATCH_WORDS), knots, np.empty(_BLOCK, np.int64))
         for part in parts:
             arrays = values, ordered, counts, ranges
             compiled(_encode_columns, values.dtype)(codes, entries, scratch, part.start, part.stop, *arrays)
@@ -97,7 +97,7 @@ def _describe(codes: Codes, scratch: _Scratch, column: int, n_bins: int) -> None
     """Write the column's tables. The scratch's knots go on as far as a search looks."""
     bits, knots, first = codes.knot_bits, scratch.knots, first_bin(codes, column)
     for index in range(n_bins + 1):
-        describe_bin(scratch.whole, scratch.edges, n_bins, index, bits, knots, scratch.priorities)
+        describe_bin(scratch.whole, scratch.edges, n_bins, index, bits, knots, scratch.reals)
     for knot in range((n_bins + 1 << bits) + 1):
         column_knots(codes, column)[knot] = knots[knot]
     for knot in range(n_bins + 1 << bits, 1 << bit_length(max((n_bins << bits) - 1, 0))):
@@ -105,7 +105,7 @@ def _describe(codes: Codes, scratch: _Scratch, column: int, n_bins: int) -> None
     if codes.has_fine:
         link_wide_bins(knots, bits, n_bins + 1, offset(codes.next_wide, first))
         for index in range(n_bins + 1):
-            codes.centres[first + index] = scratch.priorities[index]
+            codes.centres[first + index] = scratch.reals[index]
 
 
 @inline
@@ -134,7 +134,7 @@ def _encode_columns(
     for column in range(first, end):
         start, count = entries.starts[column], entries.starts[column + 1] - entries.starts[column]
         _spread(offset(pointers(ordered), start), count, scratch.whole, codes.n_rows, False)
-        n_bins = choose_edges(scratch.whole, codes.n_rows, codes.max_bins, scratch.edges, scratch.priorities)
+        n_bins = choose_edges(scratch.whole, codes.n_rows, codes.max_bins, scratch.edges, scratch.reals)
         _describe(codes, scratch, column, n_bins)
         _spread(offset(pointers(ordered), start), count, scratch.whole, codes.n_rows, True)
         counts[column, 0], counts[column, 1] = scratch.edges[n_bins], n_bins

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuens_kernels.cpu.compiler import compiled, words_at
+from gpuens_kernels.cpu.lines import rounded_down
 from gpuens_kernels.cpu.records import pointers
 from gpuens_kernels.interface import Lookups, Trees
 from gpuens_kernels.jit import inline
@@ -15,7 +16,7 @@ _MOST_GROWTH = 16  # numbers in the tables, for each slot of the trees
 
 
 def tabulate(trees: Trees, n_outputs: int, n_parts: int) -> Lookups | None:
-    sizes, first_tests = np.array([len(tree) for tree in trees]), np.zeros(len(trees) + 1, np.int64)
+    sizes, first_tests = trees.sizes, np.zeros(len(trees) + 1, np.int64)
     features, thresholds = np.empty(_MOST_TESTS * len(trees) + 1, np.int32), np.empty(_MOST_TESTS * len(trees) + 1)
     if not compiled(_list_tests)(trees.addresses, sizes, first_tests, features, thresholds):
         return None
@@ -29,7 +30,7 @@ def tabulate(trees: Trees, n_outputs: int, n_parts: int) -> Lookups | None:
     )
     compiled(_fill)(trees.addresses, first_tests, features, thresholds, leaves, np.zeros(n_outputs))
     distinct, lines = np.unique(features, return_inverse=True)
-    doubles, singles = (_rounded_down(thresholds, dtype) for dtype in (np.float64, np.float32))
+    doubles, singles = (rounded_down(thresholds, dtype) for dtype in (np.float64, np.float32))
     return Lookups(
         len(trees),
         n_parts,
@@ -42,12 +43,6 @@ def tabulate(trees: Trees, n_outputs: int, n_parts: int) -> Lookups | None:
         singles,
         leaves,
     )
-
-
-def _rounded_down(thresholds: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
-    nearest = thresholds.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
-    with np.errstate(over="ignore"):
-        return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
 
 
 @inline

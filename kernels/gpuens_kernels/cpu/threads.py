@@ -1,8 +1,10 @@
 """Run kernels on several threads. Numba's own pools abort under concurrent callers, or hang after a fork."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -33,10 +35,20 @@ class Queue(Iterator[Task]):
             raise Stopped
 
 
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Threads start only when none is idle, and then stay: a small fit is over by the time that a new one runs."""
+    return ThreadPoolExecutor(2**20, "gpuens")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int, watches: bool = False) -> None:
     """Run `worker` on up to `n_threads` threads, the calling one included, until the tasks are done.
 
-    After an error or Ctrl-C the workers stop at their next task or check, and none outlives this call.
+    After an error or Ctrl-C the workers stop at their next task or check, and none is at work after this call.
     If the calling thread `watches`, it does no work, so that it notices Ctrl-C even during one long kernel.
     """
     queue = Queue(tasks)
@@ -54,12 +66,14 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
             queue.stop[0] = True
             raise
 
-    with ThreadPoolExecutor(n_helpers, "gpuens") as pool:
-        try:
-            helpers = [pool.submit(work) for _ in range(n_helpers)]
-            if not watches:
-                work()
-            for helper in helpers:
-                helper.result()
-        finally:
-            queue.stop[0] = True
+    helpers = []
+    try:
+        for _ in range(n_helpers):
+            helpers.append(_pool().submit(work))
+        if not watches:
+            work()
+        for helper in helpers:
+            helper.result()
+    finally:
+        queue.stop[0] = True
+        wait(helpers)

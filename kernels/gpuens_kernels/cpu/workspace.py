@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuens_kernels.cpu.arena import Arena
 from gpuens_kernels.interface import SparseColumns
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import rows_per_tree
@@ -18,7 +19,7 @@ _GATHER_BYTES = 2**17  # unless one feature needs more, they stay within the sec
 MAX_TRANSPOSED = 256  # columns
 MAX_SORTED = 2**16  # rows in a node that is searched row by row
 SUMS = 3 * 256
-_CACHE_LINE = 64
+_MASKS = -(np.arange(16)[:, None] >> np.arange(4).repeat(2) & 1).ravel()
 
 
 class SparseWork(NamedTuple):
@@ -82,72 +83,64 @@ class Rows(NamedTuple):
     pairs: Ints
 
 
-def _aligned_zeros(size: int, dtype: np.dtype | type) -> np.ndarray:
-    """Return zeros that share no cache line with another thread's memory."""
-    if size == 0:
-        return np.empty(0, dtype)
-    n_bytes = size * np.dtype(dtype).itemsize
-    block = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)
-    start = -block.__array_interface__["data"][0] % _CACHE_LINE
-    return block[start : start + n_bytes].view(dtype)
-
-
 def _sparse_work(job: Job, columns: SparseColumns, capacity: int, pair_type: np.dtype) -> SparseWork:
+    zeros = Arena().zeros
     return SparseWork(
         columns,
-        places=_aligned_zeros(job.codes.n_rows, np.uint32),
-        stamps=_aligned_zeros(job.n_columns + 1, np.int64),
-        found=_aligned_zeros(capacity, np.int64),
-        ids=_aligned_zeros(capacity, np.uint32),
-        pairs=_aligned_zeros(2 * capacity, pair_type),
-        run_ends=_aligned_zeros(job.n_classes + 1, np.uint32),
-        tallies=_aligned_zeros(2 * job.n_classes, np.int64),
+        places=zeros(job.codes.n_rows, np.uint32),
+        stamps=zeros(job.n_columns + 1, np.int64),
+        found=zeros(capacity, np.int64),
+        ids=zeros(capacity, np.uint32),
+        pairs=zeros(2 * capacity, pair_type),
+        run_ends=zeros(job.n_classes + 1, np.uint32),
+        tallies=zeros(2 * job.n_classes, np.int64),
     )
 
 
 def make_workspace(job: Job, by_column: Any, pair_type: np.dtype, stop: np.ndarray) -> Workspace:
+    zeros = Arena().zeros
     capacity = rows_per_tree(job) + 4  # loops over rows may run a few entries ahead
     bucket_bytes = max(capacity + 2 * LANES, _GATHER_BYTES)
     n_runs, n_planes = job.n_classes + 1, job.planes.size if job.planes else 0
     n_ranked = capacity * job.n_outputs if job.medians else 0
-    masks = _aligned_zeros(16 * 8, pair_type)
-    masks[:] = -(np.arange(16)[:, None] >> np.arange(4).repeat(2) & 1).ravel()
+    masks = zeros(16 * 8, pair_type)
+    masks[:] = _MASKS
     return Workspace(
         capacity=capacity,
         # The second half also holds the bootstrap's counts, which are spent before the root is split.
-        rows=_aligned_zeros(capacity + max(capacity, job.codes.n_rows), np.uint32),
-        pairs=_aligned_zeros(4 * capacity, pair_type),
+        rows=zeros(capacity + max(capacity, job.codes.n_rows), np.uint32),
+        pairs=zeros(4 * capacity, pair_type),
         by_column=job.codes.coarse if job.sparse else by_column,
         sparse=_sparse_work(job, by_column, capacity, pair_type) if job.sparse else None,
-        features=_aligned_zeros(job.n_varying, np.int32),
-        gathered=_aligned_zeros(MAX_GATHERED, np.int32),
-        notes=_aligned_zeros(MAX_GATHERED * NOTE_WORDS, np.int64),
-        cut_sums=_aligned_zeros(MAX_GATHERED * 4, np.int64),
+        features=zeros(job.n_varying, np.int32),
+        gathered=zeros(MAX_GATHERED, np.int32),
+        notes=zeros(MAX_GATHERED * NOTE_WORDS, np.int64),
+        cut_sums=zeros(MAX_GATHERED * 4, np.int64),
         bucket_bytes=bucket_bytes,
-        buckets=_aligned_zeros(bucket_bytes, np.uint8),
-        transposed=_aligned_zeros(4 * MAX_TRANSPOSED, np.uint8),
-        sides=_aligned_zeros(capacity // LANES + 1, np.uint32),
-        ranked=_aligned_zeros(MAX_SORTED if job.many_classes else LANES, np.uint32),
-        keys=_aligned_zeros(2 * LANES, np.int16),
+        buckets=zeros(bucket_bytes, np.uint8),
+        transposed=zeros(4 * MAX_TRANSPOSED, np.uint8),
+        sides=zeros(capacity // LANES + 1, np.uint32),
+        ranked=zeros(MAX_SORTED if job.many_classes else LANES, np.uint32),
+        keys=zeros(2 * LANES, np.int16),
         masks=masks,
-        cells=_aligned_zeros(512, pair_type),
-        copies=_aligned_zeros(4 * 512, pair_type),
-        counts=_aligned_zeros(256, np.uint32),
-        seen=_aligned_zeros(256, np.uint8),
-        occupied=_aligned_zeros(256 + 8, np.uint8),
-        sums=_aligned_zeros(SUMS, np.int64),
-        n_runs=_aligned_zeros(1, np.int64),
-        run_ends=_aligned_zeros(n_runs, np.uint32),
-        run_weights=_aligned_zeros(n_runs, np.int64),
-        classes=_aligned_zeros(2 * n_runs, np.int64),
-        present=_aligned_zeros(n_planes, np.int64),
-        plane_totals=_aligned_zeros(n_planes, np.int64),
-        plane_lefts=_aligned_zeros(n_planes, np.int64),
-        plane_cells=_aligned_zeros(256 * n_planes, np.int64),
-        by_target=_aligned_zeros(n_ranked, np.uint32),
-        target_pairs=_aligned_zeros(2 * n_ranked, np.int64),
-        medians=_aligned_zeros(2 * job.n_outputs, np.float64),
-        cut_notes=_aligned_zeros(3 * 256, np.float64),
+        cells=zeros(512, pair_type),
+        copies=zeros(4 * 512, pair_type),
+        counts=zeros(256, np.uint32),
+        seen=zeros(256, np.uint8),
+        occupied=zeros(256 + 8, np.uint8),
+        sums=zeros(SUMS, np.int64),
+        n_runs=zeros(1, np.int64),
+        run_ends=zeros(n_runs, np.uint32),
+        run_weights=zeros(n_runs, np.int64),
+        classes=zeros(2 * n_runs, np.int64),
+        present=zeros(n_planes, np.int64),
+        plane_totals=zeros(n_planes, np.int64),
+        plane_lefts=zeros(n_planes, np.int64),
+        plane_cells=zeros(256 * n_planes, np.int64),
+        by_target=zeros(n_ranked, np.uint32),
+        target_pairs=zeros(2 * n_ranked, np.int64),
+        medians=zeros(2 * job.n_outputs, np.float64),
+        cut_notes=zeros(3 * 256, np.float64),
         stop=stop,
     )
 

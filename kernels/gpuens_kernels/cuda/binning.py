@@ -25,13 +25,13 @@ from gpuens_kernels.plan import (
 from gpuens_kernels.pointers import Floats, I64s
 from gpuens_kernels.rules.bits import bits_float
 from gpuens_kernels.rules.codes import advance_segment, code_in_segment, knots_per_column
-from gpuens_kernels.rules.edges import choose_edges, describe_bin, link_wide_bins
+from gpuens_kernels.rules.edges import SCRATCH_WORDS, choose_edges, describe_bin, link_wide_bins
 from gpuens_kernels.rules.memory import offset, reinterpret
 
 _WHOLE_COPIES = 6  # as sent, transposed, and with some rows left out; and as much again to sort its columns
 _LONG_COLUMN = 2**17  # from here on, sorting columns one by one is faster: only then does CuPy use a radix sort
 _POSITIVE_NAN = 0x7FF8 << 48
-_DESCRIBE_SHARED = 8 * (2 * 256 + 1)
+_DESCRIBE_SHARED = 8 * (256 + SCRATCH_WORDS + 1)
 
 
 def bin_table(gpu: Gpu, limits: Limits, X: Any, rows: np.ndarray | None, max_bins: int | None) -> Table:
@@ -98,10 +98,10 @@ def describe_columns(codes: Codes, counts: I64s, first_column: int, ordered: Flo
     """Choose the bins and knots of sorted columns.
 
     Mapping  a block per column; thread 0 finds the edges, then each of the 256 threads describes one bin
-    Layout   ordered [blocks, n_rows];  shared: edges [256], priorities [256], the number of bins
+    Layout   ordered [blocks, n_rows];  shared: edges [256], scratch, the number of bins
     """
     column, values = first_column + block(), offset(ordered, block() * codes.n_rows)
-    edges, n_bins = shared_words(), offset(shared_words(), 512)
+    edges, n_bins = shared_words(), offset(shared_words(), 256 + SCRATCH_WORDS)
     knots = offset(codes.knots, column * knots_per_column(codes.knot_bits))
     if thread() == 0:
         n_bins[0] = choose_edges(values, codes.n_rows, codes.max_bins, edges, reinterpret(offset(edges, 256), float64))

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Limits:
-    """The defaults are reasoned, not measured. `make gpu-report` sweeps them."""
+    """The defaults follow from counts of instructions and memory traffic, not from times. `make gpu-report` sweeps them."""
 
-    tiled_rows: int = 32768  # larger nodes get histograms from many blocks
+    tiled_rows: int = 4096  # larger nodes get histograms from many blocks
     subtree_rows: int = 2048  # a block finishes nodes up to this size, or as many as fit `subtree_bytes`
     subtree_bytes: int = 32 * 1024  # shared memory for a subtree's rows
     subtree_warps: int = 4
-    tiny_rows: int = 32  # nodes up to this size need no histogram
+    tiny_rows: int = 24  # nodes up to this size need no histogram
     slab_rows: int = 8192  # rows that a block adds to its histograms before flushing them
     tile_rows: int = 1024  # rows that a warp partitions; a multiple of 32
     levels_per_wait: int = 4

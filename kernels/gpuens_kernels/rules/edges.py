@@ -5,14 +5,15 @@ the most rows at its median, which gives quantiles and isolates frequent values;
 its range, which resolves tails and puts an edge in every large gap.
 """
 
-from numba import float64
+from numba import float64, int64
 
 from gpuens_kernels.jit import inline
 from gpuens_kernels.pointers import F64s, Floats, I64s, U8s
-from gpuens_kernels.rules.bits import float_bits
 from gpuens_kernels.rules.codes import MISSING, N_BINS
+from gpuens_kernels.rules.memory import offset, reinterpret
 
 _BINS_BY_COUNT = 208  # of every 255
+SCRATCH_WORDS = 2 * 256
 
 
 @inline
@@ -58,43 +59,62 @@ def _midrange_cut(values: Floats, begin: int, end: int) -> int:
 
 
 @inline
-def _first_highest(priorities: F64s, count: int) -> int:
-    """Compare their bits, which order as they do, so that a CPU can use vectors."""
-    highest, first = 0, count
-    for index in range(count):
-        highest = max(highest, float_bits(priorities[index] + 0.0))
-    for index in range(count):
-        first = min(first, index if float_bits(priorities[index] + 0.0) == highest else count)
-    return min(first, count - 1)
+def _precedes(priority: float, key: int, other_priority: float, other_key: int) -> bool:
+    """A bin waits on a heap as its *key*, begin << 8 | number. Of equal priorities, the leftmost goes first."""
+    return (priority > other_priority) | ((priority == other_priority) & (key < other_key))
 
 
 @inline
-def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, priorities: F64s) -> None:
-    """Make `max_bins` bins of a column that has more values than that."""
-    edges[0], edges[1], priorities[0] = 0, n_present, n_present
-    chosen, counted = 0, (max_bins * _BINS_BY_COUNT + N_BINS - 1) // N_BINS
+def _rise(keys: I64s, priorities: F64s, hole: int, key: int, priority: float) -> None:
+    while hole and _precedes(priority, key, priorities[(hole - 1) >> 1], keys[(hole - 1) >> 1]):
+        keys[hole], priorities[hole], hole = keys[(hole - 1) >> 1], priorities[(hole - 1) >> 1], (hole - 1) >> 1
+    keys[hole], priorities[hole] = key, priority
+
+
+@inline
+def _replace_first(keys: I64s, priorities: F64s, size: int, key: int, priority: float) -> None:
+    hole = 0
+    while 2 * hole + 1 < size:
+        left, right = 2 * hole + 1, min(2 * hole + 2, size - 1)
+        child = left + _precedes(priorities[right], keys[right], priorities[left], keys[left])
+        keys[hole], priorities[hole], hole = keys[child], priorities[child], child
+    _rise(keys, priorities, hole, key, priority)
+
+
+@inline
+def _priority(values: Floats, begin: int, end: int, by_count: bool) -> float:
+    width = float64(values[end - 1]) - float64(values[begin])
+    return (float(end - begin) if by_count else width) if width > 0.0 else 0.0
+
+
+@inline
+def _bisect(values: Floats, n_present: int, max_bins: int, edges: I64s, scratch: F64s) -> None:
+    """Make `max_bins` bins of a column that has more values than that.
+
+    Bins are numbered as they are made, and `successors` has the key of the bin after each.
+    """
+    keys, priorities, successors = edges, scratch, reinterpret(offset(scratch, 256), int64)
+    keys[0], successors[0], counted = 0, n_present << 8, (max_bins * _BINS_BY_COUNT + N_BINS - 1) // N_BINS
     for n_bins in range(1, max_bins):
-        begin, end = edges[chosen], edges[chosen + 1]
-        cut = _median_cut(values, begin, end) if n_bins < counted else _midrange_cut(values, begin, end)
-        for back in range(n_bins - chosen):
-            edges[n_bins + 1 - back] = edges[n_bins - back]
-        for back in range(n_bins - chosen):
-            priorities[n_bins - back] = priorities[n_bins - 1 - back]
-        edges[chosen + 1] = cut
-
-        by_count = n_bins + 1 < counted
-        first, last = (0, n_bins) if n_bins + 1 == counted else (chosen, chosen + 1)
-        for index in range(first, last + 1):
-            width = float64(values[edges[index + 1] - 1]) - float64(values[edges[index]])
-            priorities[index] = edges[index + 1] - edges[index] if by_count and width > 0.0 else width
-        chosen = _first_highest(priorities, n_bins + 1)
+        for index in range(n_bins * (n_bins == counted)):
+            key = keys[index]
+            _rise(keys, priorities, index, key, _priority(values, key >> 8, successors[key & 255] >> 8, False))
+        key, by_count = keys[0], n_bins < counted
+        begin, end = key >> 8, successors[key & 255] >> 8
+        cut = _median_cut(values, begin, end) if by_count else _midrange_cut(values, begin, end)
+        successors[n_bins], successors[key & 255] = successors[key & 255], cut << 8 | n_bins
+        _replace_first(keys, priorities, n_bins, key, _priority(values, begin, cut, by_count))
+        _rise(keys, priorities, n_bins, cut << 8 | n_bins, _priority(values, cut, end, by_count))
+    key = 0
+    for index in range(max_bins + 1):
+        edges[index], key = key >> 8, successors[key & 255]
 
 
 @inline
-def choose_edges(values: Floats, n_rows: int, max_bins: int, edges: I64s, priorities: F64s) -> int:
+def choose_edges(values: Floats, n_rows: int, max_bins: int, edges: I64s, scratch: F64s) -> int:
     """Return the number of bins, having set `edges` so that bin b is values[edges[b]:edges[b + 1]].
 
-    `values` is sorted with NaN last. `edges` and the scratch space `priorities` have 256 entries.
+    `values` is sorted with NaN last. `edges` has 256 entries, and `scratch` has SCRATCH_WORDS.
     """
     n_present = _first_above(values, 0, n_rows, float("inf"))
     n_bins = 0
@@ -103,7 +123,7 @@ def choose_edges(values: Floats, n_rows: int, max_bins: int, edges: I64s, priori
         edges[n_bins + 1] = _next_value(values, edges[n_bins], n_present)
         n_bins += 1
     if edges[n_bins] < n_present:
-        _bisect(values, n_present, max_bins, edges, priorities)
+        _bisect(values, n_present, max_bins, edges, scratch)
     return n_bins
 
 

@@ -18,6 +18,7 @@ from gpuens_kernels.boost_plan import (
 )
 from gpuens_kernels.boost_sharing import Sharing
 from gpuens_kernels.boosting import Pooling, Problem, Rounds, Shape
+from gpuens_kernels.cpu.arena import Arena
 from gpuens_kernels.cpu.boost import rounds as phases
 from gpuens_kernels.cpu.boost.adding import VECTOR_WORDS
 from gpuens_kernels.cpu.boost.bundles import find_homes, make_bundles, sparse_bundles
@@ -47,12 +48,6 @@ _POOLED_AFTER = {
 }
 
 
-def _aligned_zeros(size: int) -> np.ndarray:
-    """Return words that start on a cache line, so that no vector of them lies across two."""
-    words = np.zeros(size + 7, np.int64)
-    return words[-words.ctypes.data % 64 // 8 :][:size]
-
-
 def _choose_sizes(table: Table, width: int, problem: Problem, shape: Shape, is_shared: bool) -> Sizes:
     sizes, n_rows = plain_sizes(width, problem, shape), problem.all_rows
     sizes = sizes._replace(digit_bits=sizes.digit_bits * (2 if sizes.capacity <= _SMALL_TREE else 1))
@@ -78,8 +73,8 @@ class CpuBooster:
         self._tree_cells, self._serve = tree_cells(table, problem, sizes), compiled(phases.serve, is_sparse)
         n_trees = trees_that_fit(sizes, _BATCH_CELLS // self._tree_cells)
         self.batch = max(n_trees * sizes.n_parts // problem.n_outputs, 1)
-        job = make_boost(np, np.asarray, table, problem, shape, sizes, homes, scores, n_trees)
-        self._job = job._replace(cells=_aligned_zeros(job.cells.size))
+        zeros = Arena().zeros
+        self._job = make_boost(zeros, np.asarray, table, problem, shape, sizes, homes, scores, n_trees)
         self.scores = self._job.scores
         self._team = Team(
             size=n_threads,
@@ -96,13 +91,13 @@ class CpuBooster:
             paused=np.zeros(1, np.int64),
             ids=np.zeros(2 * n_rows + _SLACK, np.uint32),
             spans=np.empty(n_threads * sizes.capacity * SPAN_WORDS, np.int32),
-            cells=_aligned_zeros(n_threads * sizes.wave * 2 * slot_bytes(sizes) // 8 * (not is_sparse)),
+            cells=zeros(n_threads * sizes.wave * 2 * slot_bytes(sizes) // 8 * (not is_sparse)),
             sums=np.empty(n_threads * sizes.n_parts * sizes.capacity * LEAF_WORDS, np.int64),
-            vectors=_aligned_zeros(n_threads * VECTOR_WORDS),
-            scratch=_aligned_zeros(n_threads * SCRATCH_WORDS),
+            vectors=zeros(n_threads * VECTOR_WORDS),
+            scratch=zeros(n_threads * SCRATCH_WORDS),
         )
         self._sharing = pooling and Sharing(self._job, table, pooling, np.asarray, lambda part, values: None)
-        if not self._serve.signatures:  # compile on this thread, where Ctrl-C arrives
+        if not self._serve.overloads:  # compile on this thread, where Ctrl-C arrives
             self._serve(self._job, self._team, 0)
 
     def give(self, gradients: Any, hessians: Any) -> None:

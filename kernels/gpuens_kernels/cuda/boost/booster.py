@@ -73,7 +73,7 @@ class CudaBooster:
         wanted = min(_BATCH_CELLS // tree_cells(table, problem, sizes), _MOST_ROUNDS * in_round)
         n_trees = trees_that_fit(sizes, wanted, limits.room // _ROOM_PER_BATCH)
         self._gpu, self.batch = gpu, max(n_trees // in_round, 1)
-        self._job = make_boost(gpu.arrays, gpu.copy, table, problem, shape, sizes, homes, scores, n_trees)
+        self._job = make_boost(gpu.arrays.zeros, gpu.copy, table, problem, shape, sizes, homes, scores, n_trees)
         self._sharing = pooling and Sharing(self._job, table, pooling, gpu.arrays.ndarray.get, gpu.arrays.ndarray.set)
         self.scores = self._job.scores
         whole_levels = not shape.max_splits and sizes.wave >= min(2 ** min(shape.max_depth - 1, 31), n_rows)
@@ -153,7 +153,10 @@ class CudaBooster:
     def give(self, gradients: Any, hessians: Any) -> None:
         with self._gpu.current():
             for index, values in enumerate((gradients, hessians)):
-                self._job.given[index] = self._gpu.upload(values, np.float64)
+                if isinstance(values, np.ndarray):  # which then takes no more of the device's memory
+                    self._job.given[index].set(np.ascontiguousarray(values, np.float64).reshape(self.scores.shape))
+                else:
+                    self._job.given[index] = self._gpu.upload(values, np.float64)
 
     def run(self, rounds: range) -> Rounds:
         with self._gpu.current():
@@ -169,7 +172,15 @@ class CudaBooster:
                 _launch(self._wave * self._waves_per_look)
             ends_round = (clock[FIRST_OUTPUT] + end * job.sizes.n_parts) % job.problem.n_outputs == 0
             _launch([*self._closing, *(self._after_round if ends_round else []), self._tick])
-        return collect(job, n_trees, lambda array: array.get())
+        return collect(job, n_trees, _download)
+
+
+def _download(trees: Any) -> np.ndarray:
+    """CuPy gathers a slice on the device first. With no room for that, each tree's own run is fetched."""
+    try:
+        return trees.get()
+    except MemoryError:
+        return np.stack([trees[index].get() for index in range(len(trees))])
 
 
 def _launch(steps: Steps) -> None:
