@@ -141,7 +141,7 @@ def test_the_cpu_path_imports_no_cuda_package():
 
 
 def test_threads_count_from_the_cores_that_the_process_may_use(monkeypatch):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    monkeypatch.setattr(devices, "_cores", lambda second: 8)
     for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)
     assert [count_threads(n_jobs) for n_jobs in (None, -1, -2, -99, 3, 20)] == [8, 8, 7, 1, 3, 20]

@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss
 
+import gpuens
 from gpuens.check import same_model
+from gpuens.data.tables import read_table
 from tests.helpers import RF, classifier, regressor, sales_frame
 
 pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
@@ -159,3 +162,29 @@ def test_text_that_may_be_numbers_or_dates_is_named(values, example):
     with pytest.warns(UserWarning, match=f"Column 'x' is text such as '{example}'.*convert the column") as caught:
         regressor(RF).fit(pd.DataFrame({"x": values}), Y)
     assert caught[0].filename == __file__
+
+
+def test_threads_share_the_columns_of_a_long_frame_to_the_same_effect():
+    rng, n_rows = np.random.default_rng(0), 70_000
+    codes = rng.integers(40, size=(3, n_rows))
+    frame = pd.DataFrame({f"text {at}": np.char.add("level ", own.astype(str)) for at, own in enumerate(codes)})
+    frame = frame.assign(first=rng.normal(size=n_rows), second=rng.normal(size=n_rows))
+    y = rng.normal(size=(40, 40))[codes[0], codes[1]] + frame["first"] + np.sin(codes[2]) > 0
+    one, three = (
+        gpuens.BoostedTreesClassifier(n_estimators=2, n_jobs=n_jobs).fit(frame, y, eval_set=[(frame, y)])
+        for n_jobs in (1, 3)
+    )
+    assert one._schema.summaries is not None and one.evals_result_ == three.evals_result_
+    assert_array_equal(one.predict_proba(frame), three.predict_proba(frame))
+    assert one.best_score_ == pytest.approx(log_loss(y, one.predict_proba(frame)), rel=1e-12)
+    with pytest.raises(ValueError, match="Column 'first' of X"):
+        three.predict(frame.assign(first="a", second="b"))
+
+
+@pytest.mark.parametrize(
+    "types", [("Float32", "Float32"), ("Int32", "Float32"), ("Int64", "Int32"), ("Int64", "Float64")]
+)
+def test_a_polars_frame_of_plain_numbers_is_read_whole(types):
+    values = {"a": [2**24 + 1, None, 3, -4], "b": [1, 2, None, 2**30 + 1]}
+    frame = pl.DataFrame(values).cast(dict(zip(values, (getattr(pl, name) for name in types), strict=True)))
+    assert_array_equal(read_table(frame).numbers(), np.array(frame.rows(), float))

@@ -1,8 +1,9 @@
 """Decide where a fit or a prediction runs, and on how many threads."""
 
 import os
+import time
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import joblib
@@ -22,6 +23,7 @@ from gpuens_kernels.plan import is_thin
 _GPU_FIT_WORK = 20_000_000  # rows × features tried × trees
 _GPU_PREDICT_WORK = 20_000_000  # rows × trees
 _NODES_PER_WALK = 10  # a node must be uploaded; this many take as long as one row takes through one tree on a CPU
+_LONG_COLUMN = 2**15  # rows, over which NumPy and a frame's library release the GIL for long enough
 _ROW_BYTES = 2**13  # for each column: room for enough rows at a time to be worth sending
 
 _reported: set[str] = set()
@@ -35,6 +37,12 @@ class Resources(NamedTuple):
     memory_limit: float | None = None
 
 
+@lru_cache(1)
+def _cores(second: int) -> int:
+    """Reading a container's limits takes a tenth as long as a small fit, so it is done once a second."""
+    return joblib.cpu_count()
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Resolve `n_jobs`. None and negative numbers count from the cores that this process may use."""
     if n_jobs is None:
@@ -43,8 +51,13 @@ def count_threads(n_jobs: int | None) -> int:
         return n_jobs
     # joblib gives each of its workers a share of the machine through these variables.
     limits = (os.environ.get(name, "").partition(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    available = min([joblib.cpu_count(), *(int(limit) for limit in limits if limit.isdigit())])
+    available = min([_cores(int(time.monotonic())), *(int(limit) for limit in limits if limit.isdigit())])
     return max(available + 1 + n_jobs, 1)
+
+
+def column_threads(X: Any, n_jobs: int | None) -> int:
+    """Return how many threads should share a table's columns. A GPU's are read on the caller's own stream."""
+    return count_threads(n_jobs) if X.shape[0] >= _LONG_COLUMN and not is_on_gpu(X) else 1
 
 
 def fit_backend(resources: Resources, X: Any, work: int, n_bytes: int) -> Backend:

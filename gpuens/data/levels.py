@@ -9,12 +9,14 @@ Deep trees find their way through any order, and a forest gains from trees that 
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuens.data.columns import Column
 from gpuens.data.targets import Targets
+from gpuens_kernels.cpu.threads import mapped
 
 _ROWS_FOR_A_MEAN = 50
 _SIGNAL_OVER_NOISE = 10.0  # the variance of the levels' means, over that which chance alone would give
@@ -43,9 +45,11 @@ class Order(NamedTuple):
         return len(self.levels) > 2
 
 
-def order_levels(columns: dict[int, Column], targets: Targets) -> dict[int, Order]:
-    responses = _responses(targets) if columns else None
-    return {index: _ordered(column, targets.rows, responses) for index, column in columns.items() if responses}
+def order_levels(columns: dict[int, Column], targets: Targets, n_threads: int) -> dict[int, Order]:
+    if not columns:
+        return {}
+    order = partial(_ordered, rows=targets.rows, responses=_responses(targets))
+    return dict(zip(columns, mapped(order, list(columns.values()), n_threads), strict=True))
 
 
 def view_ranks(column: int, n_levels: int, n_views: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ import scipy.sparse
 
 from gpuens.data.arrays import array_library, device_of, is_on_gpu
 from gpuens.data.columns import Column, Kind, first_misfit, parsed
-from gpuens.data.devices import backend_holding
+from gpuens.data.devices import backend_holding, column_threads
 from gpuens.data.levels import Order, order_levels, view_ranks
 from gpuens.data.memory import require_memory
 from gpuens.data.notices import warn
 from gpuens.data.remote import Remote
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets
+from gpuens_kernels.cpu.threads import mapped
 from gpuens_kernels.interface import Summaries
 from gpuens_kernels.plan import float_type
 from gpuens_kernels.rules.summaries import COLUMN, FIRST, SECOND
@@ -112,7 +113,7 @@ class Schema:
         text = np.strings.replace(seconds.astype(str), "T", " ").astype(object) + " UTC" * (kind is Kind.INSTANTS)
         return np.where(is_missing, "missing", text)
 
-    def encode(self, table: RawTable, owner: str) -> Any:
+    def encode(self, table: RawTable, owner: str, n_jobs: int | None = 1) -> Any:
         """Return the table as a matrix of numbers. One that is such a matrix already is not copied."""
         if isinstance(table.cells, Remote):
             return table.cells.encoded(self, owner)
@@ -125,9 +126,10 @@ class Schema:
         if is_on_gpu(numbers):
             matrix = self._encode_on_gpu(numbers)
         else:
-            matrix = self._assembled([self._read(table, index) for index in range(self.n_columns)])
+            n_threads = column_threads(table.cells, n_jobs)
+            matrix = self._assembled(mapped(partial(self._read, table), range(self.n_columns), n_threads), n_threads)
         if self.summaries is not None:
-            backend_holding(matrix, 1).summarise(self.summaries, matrix)
+            backend_holding(matrix, n_jobs).summarise(self.summaries, matrix)
         return matrix
 
     def aligned(self, table: RawTable, owner: str) -> RawTable:
@@ -200,14 +202,17 @@ class Schema:
         for place in dict.fromkeys(self.views[:, index].tolist()):
             yield place, self.ranks[place].take(positions)
 
-    def _assembled(self, columns: list[Column]) -> np.ndarray:
+    def _assembled(self, columns: list[Column], n_threads: int) -> np.ndarray:
         dtype = self.matrix_type(own.values.dtype for index, own in enumerate(columns) if index not in self.levels)
         shape = self.width, len(columns[0].values)
         require_memory(shape[0] * shape[1] * dtype.itemsize, "X as numbers", "Use fewer rows or columns.")
         matrix = np.empty(shape, dtype)
-        for index, column in enumerate(columns):
-            for place, values in self.derived(index, column):
+
+        def fill(index: int) -> None:
+            for place, values in self.derived(index, columns[index]):
                 matrix[place] = values
+
+        mapped(fill, range(len(columns)), n_threads)
         return matrix.T
 
     def _encode_on_gpu(self, X: Any) -> Any:
@@ -243,7 +248,9 @@ def _sorted_codes(levels: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.nd
     return np.array([level for level, _ in held] + [0], dtype), np.array([place for _, place in held] + [len(levels)])
 
 
-def learn_schema(table: RawTable, marked: set[int], targets: Targets, shape: TreeShape) -> tuple[Schema, Any]:
+def learn_schema(
+    table: RawTable, marked: set[int], targets: Targets, shape: TreeShape, n_jobs: int | None = 1
+) -> tuple[Schema, Any]:
     """Return the schema of a training table whose `marked` columns are categories, and the table encoded."""
     if isinstance(table.cells, Remote):
         return table.cells.learn(marked, targets, shape)
@@ -253,16 +260,23 @@ def learn_schema(table: RawTable, marked: set[int], targets: Targets, shape: Tre
         schema = Schema(n_columns, table.names, dict.fromkeys(marked, Kind.LEVELS), {}, blank=blank)
         return schema, schema.encode(table, "") if marked else numbers
     indices = sorted(marked) if is_on_gpu(numbers) else range(n_columns)
-    columns = {index: read_for_fit(table, index, index, index in marked) for index in indices}
-    schema = schema_of(survey(columns, targets), n_columns, table.names, len(targets.values), shape)
-    return schema, schema._encode_on_gpu(numbers) if is_on_gpu(numbers) else schema._assembled(list(columns.values()))
+    n_threads = column_threads(table.cells, n_jobs)
+    read = mapped(lambda index: _read_raw(table, index, index, index in marked), indices, n_threads)
+    columns = {index: _as_meant(column, table.names, index) for index, column in zip(indices, read, strict=True)}
+    schema = schema_of(survey(columns, targets, n_threads), n_columns, table.names, len(targets.values), shape)
+    return schema, schema._encode_on_gpu(numbers) if is_on_gpu(numbers) else schema._assembled(
+        list(columns.values()), n_threads
+    )
 
 
 def read_for_fit(table: RawTable, place: int, index: int, is_marked: bool) -> Column:
     """Read X's column number `index`, which is at `place` in this table."""
-    names = {index: table.names[place]} if table.names else None
-    with _naming(names, index):
-        return _as_meant(table.column(place, as_levels=is_marked), _label(names, index))
+    return _as_meant(_read_raw(table, place, index, is_marked), table.names and {index: table.names[place]}, index)
+
+
+def _read_raw(table: RawTable, place: int, index: int, is_marked: bool) -> Column:
+    with _naming(table.names and {index: table.names[place]}, index):
+        return table.column(place, as_levels=is_marked)
 
 
 class Survey(NamedTuple):
@@ -274,8 +288,8 @@ class Survey(NamedTuple):
     is_blank: bool
 
 
-def survey(columns: dict[int, Column], targets: Targets) -> dict[int, Survey]:
-    orders = order_levels({index: own for index, own in columns.items() if own.kind is Kind.LEVELS}, targets)
+def survey(columns: dict[int, Column], targets: Targets, n_threads: int = 1) -> dict[int, Survey]:
+    orders = order_levels({index: own for index, own in columns.items() if own.kind is Kind.LEVELS}, targets, n_threads)
     return {
         index: Survey(own.kind, own.values.dtype, orders.get(index), bool(_blank_columns([own.values])))
         for index, own in columns.items()
@@ -298,13 +312,15 @@ def _blank_columns(columns: Iterable[np.ndarray]) -> tuple[int, ...]:
     return tuple(index for index, values in enumerate(columns) if values[0] != values[0] and np.isnan(values).all())
 
 
-def _as_meant(column: Column, label: str) -> Column:
+def _as_meant(column: Column, names: Any, index: int) -> Column:
     """Take text that spells decimal numbers or ISO dates as those. Warn of other text that may not be categories."""
     if column.kind is not Kind.LEVELS or column.declared:
         return column
     spelt = [str(level) for level in column.levels if level is not None]
-    if not all(map(_WHOLE_NUMBER.fullmatch, spelt)) and (numbers := parsed(column)):
-        return numbers
+    with _naming(names, index):
+        if not all(map(_WHOLE_NUMBER.fullmatch, spelt)) and (numbers := parsed(column)):
+            return numbers
+    label = _label(names, index)
     sample = spelt[:: len(spelt) // 1000 + 1]
     doubtful = list(filter(_NUMBER_OR_DATE.fullmatch, sample))
     if len(spelt) > _FEW_LEVELS and len(doubtful) > 0.9 * len(sample):

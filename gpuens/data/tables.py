@@ -73,7 +73,8 @@ def read_table(X: Any) -> RawTable:
 
 def _converted(X: Any) -> RawTable:
     if scipy.sparse.issparse(X):
-        X = check_array(X, accept_sparse=["csr", "csc"], ensure_all_finite=False, ensure_min_samples=0)
+        if not (X.format == "csr" and X.ndim == 2 and X.dtype.kind == "f"):  # checking takes longer than a row does
+            X = check_array(X, accept_sparse=["csr", "csc"], ensure_all_finite=False, ensure_min_samples=0)
         if not X.has_canonical_format:
             (X := X.copy()).sum_duplicates()
         return RawTable(X)

@@ -115,6 +115,8 @@ def _outputs(y: Any, classify: bool) -> list[np.ndarray]:
     if scipy.sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
     dtype = None if classify else np.float64
+    if type(y) is np.ndarray and y.ndim == 1 and y.size and y.dtype.kind in "biuf" and np.isfinite(y).all():
+        return [np.asarray(y, dtype)]  # checking it again would slow a small fit
     try:
         y = check_array(to_host(y), input_name="y", ensure_2d=False, dtype=dtype, ensure_all_finite=not classify)
     except ValueError as error:

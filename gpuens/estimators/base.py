@@ -101,10 +101,10 @@ class TreeEstimator(BaseEstimator):
 
     def _numbers(self, table: RawTable, targets: Targets, shape: TreeShape, continues: bool) -> Any:
         if continues:
-            return self._schema.encode(table, type(self).__name__)
+            return self._schema.encode(table, type(self).__name__, self.n_jobs)
         marked = marked_columns(self._marked(), table.names, table.shape[1])
         self._schema: Schema
-        self._schema, X = learn_schema(table, marked, targets, shape)
+        self._schema, X = learn_schema(table, marked, targets, shape, self.n_jobs)
         return X
 
     def _describe(self, classes: list[np.ndarray], n_outputs: int, device: str) -> None:
@@ -149,7 +149,7 @@ class TreeEstimator(BaseEstimator):
     def _encoded(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():  # the full check costs as much as predicting a row
             check_is_fitted(self)
-        X = self._schema.encode(read_table(X), type(self).__name__)
+        X = self._schema.encode(read_table(X), type(self).__name__, self.n_jobs)
         return X.tocsr() if scipy.sparse.issparse(X) else X
 
     def _walk(self, X: Any, operation: Callable[[Backend, Any], Any], n_bytes: int = 0) -> Any:

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from gpuens.data.arrays import is_on_gpu, to_host
+from gpuens.data.devices import count_threads
 from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets, with_classes
@@ -260,7 +261,7 @@ class _BoostedTrees(Boosting):
     def _metrics(self) -> list[Metric]:
         objective, given = self._objective(), self.eval_metric
         listed = given if isinstance(given, list | tuple) else [given or default_metric(objective)]
-        return [make_metric(metric, objective) for metric in listed]
+        return [make_metric(metric, objective, count_threads(self.n_jobs)) for metric in listed]
 
     def _rises(self) -> bool:
         return self._metrics()[-1].rises

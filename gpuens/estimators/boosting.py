@@ -18,7 +18,7 @@ from gpuens.estimators.base import Classifier, Regressor, TreeEstimator
 from gpuens.estimators.growth import draw_seed
 from gpuens.model.additive import Additive
 from gpuens.model.boosted import Boosted
-from gpuens.model.outputs import likeliest
+from gpuens.model.outputs import labels_at, likeliest
 from gpuens.model.packing import expect
 from gpuens.training.boosting import Fit, Watched, scores_so_far
 from gpuens.training.metrics import squeezed
@@ -120,7 +120,7 @@ class Boosting(TreeEstimator):
         """Check data to evaluate on."""
         table = read_table(X)
         targets = check_targets(y, sample_weight, table.shape[0], classify=bool(self._classes))
-        return self._schema.encode(table, type(self).__name__), with_classes(targets, self._classes)
+        return self._schema.encode(table, type(self).__name__, self.n_jobs), with_classes(targets, self._classes)
 
     def _seed(self, earlier: Any) -> int:
         return draw_seed(self.random_state) if earlier is None else earlier._boosted.seed
@@ -236,8 +236,7 @@ class BoostingClassifier(Classifier, Boosting):
     def _labels(self, scores: Any) -> Any:
         if self._link_name == "softmax":
             return likeliest(self._classes, [scores])
-        pairs = (scores[:, output : output + 1] for output in range(scores.shape[1]))
-        return likeliest(self._classes, [array_library(one).concatenate([0.0 - one, one], axis=1) for one in pairs])
+        return labels_at(self._classes, [(scores[:, output] > 0).astype(np.int32) for output in range(scores.shape[1])])
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithm of `predict_proba(X)`. NumPy's and CuPy's may differ in the last bit."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuens.data.arrays import device_of
-from gpuens.data.devices import Resources, count_threads
+from gpuens.data.devices import Resources, column_threads, count_threads
 from gpuens.data.remote import Remote
 from gpuens.data.schema import Schema
 from gpuens.data.targets import Targets
@@ -50,7 +50,7 @@ class Selection(NamedTuple):
             with device_of(summariser.X):
                 return model.fit(rows, responses if responses.shape[1] > 1 else responses[:, 0], weights).predict(rows)
 
-        lone = list(map(summariser.summarise, telling_categories(summariser)))
+        lone = summariser.summarise_all(telling_categories(summariser))
         n_threads = count_threads(self.resources.n_jobs)
         return lone, best_combinations(summariser, lone, may_join, pilot, self.max_combinations, n_threads)
 
@@ -66,8 +66,9 @@ def with_summaries(estimator: Any, X: Any, targets: Targets, seed: int) -> tuple
     if isinstance(X, Remote):
         summaries, X = X.summarised(schema, selection, targets, seed)
     else:
-        summaries, keys = selection.choose(summariser := Summariser(schema, X, targets, seed))
-        summaries += map(summariser.summarise, keys)
+        summariser = Summariser(schema, X, targets, seed, column_threads(X, estimator.n_jobs))
+        summaries, keys = selection.choose(summariser)
+        summaries += summariser.summarise_all(keys)
         X = summariser.widened(summaries) if summaries else X
     return replace(schema, summaries=joined(summaries, schema.n_columns)) if summaries else schema, X
 
@@ -80,7 +81,7 @@ def summarised_again(schema: Schema, X: Any, targets: Targets, seed: int) -> tup
     """
     if schema.summaries is not None:
         summariser = Summariser(schema, X, targets, seed)
-        summaries = list(map(summariser.summarise, keys_of(schema.summaries)))
+        summaries = summariser.summarise_all(keys_of(schema.summaries))
         again = joined(summaries, schema.n_columns)
         if np.array_equal(again.cells, schema.summaries.cells) and np.array_equal(
             again.values, schema.summaries.values

@@ -13,8 +13,11 @@ def joined(outputs: list[Any]) -> Any:
 
 
 def likeliest(classes: list[np.ndarray], probabilities: list[Any]) -> Any:
-    """Return the labels. They stay on a GPU unless they are not numbers."""
-    best = [output.argmax(axis=1) for output in probabilities]
+    return labels_at(classes, [output.argmax(axis=1) for output in probabilities])
+
+
+def labels_at(classes: list[np.ndarray], best: list[Any]) -> Any:
+    """Return the labels with these numbers. They stay on a GPU unless they are not numbers."""
     if not is_on_gpu(best[0]) or any(labels.dtype.kind not in "biuf" for labels in classes):
         best = list(map(to_host, best))
     return joined([array_library(at).asarray(labels).take(at) for labels, at in zip(classes, best, strict=True)])

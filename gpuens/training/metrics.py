@@ -9,8 +9,11 @@ from scipy.special import gammaln, xlogy
 
 from gpuens.training.objectives import Objective
 from gpuens_kernels import boosting
+from gpuens_kernels.cpu.threads import mapped
+from gpuens_kernels.plan import runs
 
 _TINY = 1e-16
+_PART_ROWS = 2**15  # whose temporary arrays stay in a core's cache
 Array = np.ndarray
 Function = Callable[[Array, Array, Array | None], float]
 
@@ -24,7 +27,7 @@ class Metric(NamedTuple):
 def _logloss(y: Array, p: Array, _: float) -> Array:
     if p.shape[1] > y.shape[1]:
         return -np.log(np.take_along_axis(p, y, axis=1).clip(_TINY))
-    return -y * np.log(p.clip(_TINY)) - (1 - y) * np.log((1 - p).clip(_TINY))
+    return -np.log(np.abs((1 - y) - p).clip(_TINY))  # y is 0 or 1
 
 
 def _error(y: Array, p: Array, threshold: float) -> Array:
@@ -81,7 +84,7 @@ def squeezed(columns: Any) -> Any:
     return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
-def make_metric(given: Any, objective: Objective) -> Metric:
+def make_metric(given: Any, objective: Objective, n_threads: int) -> Metric:
     """Resolve a name, or a function of (y_true, y_pred). One whose name ends in "_score" is to be maximised."""
     if callable(given):
         name = getattr(getattr(given, "func", given), "__name__", type(given).__name__)
@@ -100,7 +103,13 @@ def make_metric(given: Any, objective: Objective) -> Metric:
     parameter = float(written or (objective.parameter if loss == objective.loss else otherwise))
 
     def mean(y: Array, p: Array, weights: Array | None) -> float:
-        value = np.average(_MEANS[name](y, p, parameter).mean(axis=1), weights=weights)
+        losses = np.empty(len(y))
+
+        def fill(part: slice) -> None:
+            losses[part] = _MEANS[name](y[part], p[part], parameter).mean(axis=1)
+
+        mapped(fill, runs(len(y), _PART_ROWS), min(n_threads, len(y) // _PART_ROWS))
+        value = np.average(losses, weights=weights)
         return float(np.sqrt(value) if name.startswith("rms") else value)
 
     return Metric(f"{name}@{parameter:g}" if name == "tweedie-nloglik" else given, mean)

@@ -5,6 +5,7 @@ get those of all training rows. Means are rounded to a few steps, or their noise
 """
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from gpuens.data.memory import require_memory
 from gpuens.data.schema import Schema
 from gpuens.data.targets import Targets
 from gpuens_kernels.cpu.summaries import levels_of, ordered_means
+from gpuens_kernels.cpu.threads import mapped
 from gpuens_kernels.interface import Summaries
+from gpuens_kernels.plan import runs
 from gpuens_kernels.rules.summaries import SIDES
 
 _MOST_PLANES = 4  # classes or outputs that get a mean
@@ -43,8 +46,8 @@ class Summary(NamedTuple):
 class Summariser:
     """X is the matrix that a schema made, on either device."""
 
-    def __init__(self, schema: Schema, X: Any, targets: Targets, seed: int) -> None:
-        self.schema, self.X, self._targets = schema, X, targets
+    def __init__(self, schema: Schema, X: Any, targets: Targets, seed: int, n_threads: int = 1) -> None:
+        self.schema, self.X, self._targets, self._n_threads = schema, X, targets, n_threads
         self._shuffle = np.random.RandomState([*divmod(seed, 2**32), 1]).permutation(len(targets.values))
         self.order = self._shuffle if targets.rows is None else targets.rows[self._shuffle]
         weights = np.ones(len(self.order)) if targets.weights is None else targets.weights[self._shuffle]
@@ -92,6 +95,9 @@ class Summariser:
         listed = slice(None) if n_cells <= len(self.order) else counts > 0
         return Summary(key, cells[listed], values[listed], columns)
 
+    def summarise_all(self, keys: Iterable[Key]) -> list[Summary]:
+        return mapped(self.summarise, list(keys), self._n_threads)
+
     def widened(self, summaries: list[Summary]) -> Any:
         """Return X's own columns, and then those of the summaries."""
         X, n_own = self.X, self.schema.n_columns
@@ -103,9 +109,13 @@ class Summariser:
                     math.prod(shape) * X.itemsize, "X with its categories' statistics", "Use fewer rows or columns."
                 )
             matrix = arrays.empty(shape, X.dtype) if is_on_gpu(X) else np.empty(shape, X.dtype, "F")
-            matrix[:, :n_own] = X[:, :n_own]
-            for place, column in enumerate(columns, n_own):
-                matrix[:, place] = arrays.asarray(column)
+
+            def fill(part: slice) -> None:
+                matrix[part, :n_own] = X[part, :n_own]
+                for place, column in enumerate(columns, n_own):
+                    matrix[part, place] = arrays.asarray(column[part])
+
+            mapped(fill, runs(len(X), -(-len(X) // self._n_threads)), self._n_threads)
         return matrix
 
 

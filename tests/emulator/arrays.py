@@ -135,6 +135,9 @@ class DeviceArray:
     def argmax(self, axis=None):
         return self.compute(lambda values: values.argmax(axis))
 
+    def __gt__(self, scalar):
+        return self.compute(lambda values: values > float(scalar))
+
     def __truediv__(self, scalar):
         return self.compute(lambda values: values / float(scalar))
 

@@ -32,12 +32,12 @@ from gpuens_kernels.interface import (
 )
 from gpuens_kernels.plan import is_thin
 
-_WORK_PER_THREAD = 2**13  # cells, or rows × trees, that repay the start of a thread
+_WORK_PER_THREAD = 2**12  # cells, or rows × trees, that repay waking a thread
 _ROWS_PER_COLUMN = 1000  # that take as long to encode as its bins take to choose
 _FEATURES_PER_WORK = 4
 _LOOKUPS_PER_WALK = 32
 _STEPS_PER_WALK = 16
-_TEAM_CELLS_PER_WORK = 4  # threads that share a tree meet at every node
+_TEAM_CELLS_PER_WORK = 8  # threads that share a tree meet at every node
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ class CpuBackend:
         return CpuBooster(table, problem, shape, scores, n_threads, pooling)
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
-        return link_scores(link, scores, weights, self._threads_for(scores.size))
+        return link_scores(link, scores, weights, self._threads_for(scores.size // 2))
 
     def summarise(self, summaries: Summaries, matrix: Any) -> None:
-        summarise(summaries, matrix)
+        summarise(summaries, matrix, self._threads_for(len(matrix) // 4))
 
     def hold(self, X: Any) -> Any:
         return X

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuens_kernels.boosting import TO_EXP, TO_SIGMOID
 from gpuens_kernels.cpu.arena import Arena
 from gpuens_kernels.cpu.compiler import compiled, words_at
 from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descend
@@ -15,7 +16,7 @@ from gpuens_kernels.cpu.routes import SWEEP, SWEPT_ROWS, choose_route
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.sieve import ROWS, Sieve, add_sifted, scratch_words
 from gpuens_kernels.cpu.sweep import add_swept
-from gpuens_kernels.cpu.threads import Queue, share
+from gpuens_kernels.cpu.threads import Queue, mapped, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees, ValueOutOfRange
 from gpuens_kernels.jit import inline
 from gpuens_kernels.plan import bootstrap_groups, dense, float_type, is_thin, refuse_out_of_range, runs
@@ -89,18 +90,16 @@ def look_up_sums(lookups: Lookups, X: Any, start: Any, n_threads: int) -> np.nda
 
 def link_scores(link: int, scores: np.ndarray, weights: np.ndarray, n_threads: int) -> np.ndarray:
     """Implement `Backend.link`."""
-
-    def work(parts: Queue[slice]) -> None:
-        for part in parts:
-            compiled(_link_rows)(link, scores[part], weights)
-
-    share(runs(len(scores), _TASK_BYTES // scores[0].nbytes + 1), work, n_threads)
+    parts = runs(len(scores), min(_TASK_BYTES // scores[0].nbytes, len(scores) // n_threads) + 1)
+    mapped(lambda part: compiled(_link_rows)(link, scores[part], weights), parts, n_threads)
     return scores
 
 
 def _link_rows(link: int, scores: np.ndarray, weights: np.ndarray) -> None:
-    for row in range(len(scores)):
-        link_row(link, offset(pointers(scores), row * scores.shape[1]), scores.shape[1], pointers(weights))
+    """Where each score has a link of its own, all rows go as one, which runs on vectors."""
+    n_rows, width = (1, scores.size) if link in (TO_EXP, TO_SIGMOID) else scores.shape
+    for row in range(n_rows):
+        link_row(link, offset(pointers(scores), row * width), width, pointers(weights))
 
 
 def leaf_slots(trees: Trees, X: Any, n_threads: int) -> np.ndarray:

@@ -4,7 +4,9 @@ import numpy as np
 
 from gpuens_kernels.cpu.compiler import compiled
 from gpuens_kernels.cpu.records import pointers
+from gpuens_kernels.cpu.threads import mapped
 from gpuens_kernels.interface import Summaries
+from gpuens_kernels.plan import runs
 from gpuens_kernels.rules.memory import offset
 from gpuens_kernels.rules.summaries import level_of, summarise_row
 
@@ -12,14 +14,15 @@ _TABLE_BITS = 18  # more cells than this share their sums, which only adds noise
 _SHRINKAGE = 5.0  # rows
 
 
-def summarise(summaries: Summaries, matrix: np.ndarray) -> None:
+def summarise(summaries: Summaries, matrix: np.ndarray, n_threads: int) -> None:
     """Implement `Backend.summarise`."""
-    compiled(_summarise, matrix.dtype)(summaries, matrix.T)
+    kernel, parts = compiled(_summarise, matrix.dtype), runs(len(matrix), -(-len(matrix) // n_threads))
+    mapped(lambda part: kernel(summaries, matrix.T, part.start, part.stop), parts, n_threads)
 
 
-def _summarise(record: Summaries, columns: np.ndarray) -> None:
+def _summarise(record: Summaries, columns: np.ndarray, begin: int, end: int) -> None:
     for index in range(len(record.keys)):
-        for row in range(columns.shape[1]):
+        for row in range(begin, end):
             summarise_row(pointers(record), index, offset(pointers(columns), row), columns.shape[1])
 
 

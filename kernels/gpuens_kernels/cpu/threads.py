@@ -3,13 +3,14 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 class Stopped(Exception):
@@ -77,3 +78,21 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
     finally:
         queue.stop[0] = True
         wait(helpers)
+
+
+def mapped(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
+    """Return what `map` would give, or raise what it would: the error of the first task that has one."""
+    if n_threads < 2:
+        return list(map(function, tasks))
+    outcomes = [Future[Result]() for _ in tasks]
+
+    def work(indices: Queue[int]) -> None:
+        for index in indices:
+            try:
+                outcomes[index].set_result(function(tasks[index]))
+            except Exception as error:
+                outcomes[index].set_exception(error)
+                return  # the earlier tasks have all begun
+
+    share(range(len(tasks)), work, n_threads)
+    return [outcome.result() for outcome in outcomes]
