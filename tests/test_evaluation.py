@@ -176,3 +176,10 @@ def test_cv_takes_device_input(cupy):
     X, y = messy_table(np.random.default_rng(1), 90, 3, 0)
     on_gpu, on_host = (gpuens.cv(regressor(BT, n_estimators=2), table, y, cv=2) for table in (cupy.asarray(X), X))
     assert_array_equal(on_gpu["test-rmse-mean"], on_host["test-rmse-mean"])
+
+
+def test_log_loss_takes_targets_between_0_and_1():
+    X = np.random.default_rng(0).random((200, 2))
+    model = regressor(BT, n_estimators=3, objective="reg:logistic").fit(X, X[:, 0], eval_set=[(X, X[:, 0])])
+    shares, y = model.predict(X), X[:, 0]
+    assert model.best_score_ == pytest.approx(-np.mean(y * np.log(shares) + (1 - y) * np.log1p(-shares)))

@@ -27,7 +27,9 @@ class Metric(NamedTuple):
 def _logloss(y: Array, p: Array, _: float) -> Array:
     if p.shape[1] > y.shape[1]:
         return -np.log(np.take_along_axis(p, y, axis=1).clip(_TINY))
-    return -np.log(np.abs((1 - y) - p).clip(_TINY))  # y is 0 or 1
+    if y.dtype.kind == "i":  # classes need only one logarithm
+        return -np.log(np.abs((1 - y) - p).clip(_TINY))
+    return -y * np.log(p.clip(_TINY)) - (1 - y) * np.log((1 - p).clip(_TINY))
 
 
 def _error(y: Array, p: Array, threshold: float) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Limits:
-    """The defaults follow from counts of instructions and memory traffic, not from times. `make gpu-report` sweeps them."""
+    """The defaults follow from counts of instructions and memory traffic. `make gpu-report` sweeps them."""
 
     tiled_rows: int = 4096  # larger nodes get histograms from many blocks
     subtree_rows: int = 2048  # a block finishes nodes up to this size, or as many as fit `subtree_bytes`
