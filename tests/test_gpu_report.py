@@ -18,7 +18,7 @@ LAST_WORDS = {
     "sanitize": "Every fit ended",
     "explaining": "Three quantiles",
     "peers": "times ours",
-    "sweep": "batch_rows=",
+    "sweep": "levels_per_wait=",
     "crossover": "12 rows",
 }
 

@@ -100,7 +100,7 @@ def test_a_booster_under_way_needs_no_more_memory(objective):
     with emulated_gpu() as gpu:
 
         def take_room(_):
-            if gpu.launches_of["add_trees"] > 1:
+            if gpu.launches_of["partition_wave"]:
                 gpu.memory_bytes = 0
 
         gpu.on_allocation = take_room

@@ -5,6 +5,7 @@ import re
 import numpy as np
 from pytest import approx
 
+from gpuens import BaggingClassifier, DecisionTreeClassifier
 from tests.test_docs import ROOT
 
 PAGE = (ROOT / "docs/tutorials.md").read_text(encoding="utf-8")
@@ -32,6 +33,17 @@ def test_bagging_pasting_and_out_of_bag():
 
 def test_a_forest_agrees_with_bagged_trees():
     assert run("A forest")["agreement"] >= 0.95
+
+
+def test_a_forest_agrees_with_bagged_trees_that_try_every_column():
+    """One seed gives scikit-learn anything from 0.936 to 0.96, so this is the mean of several."""
+    names, tree = run("A forest"), DecisionTreeClassifier(max_leaf_nodes=16)
+
+    def agreement(seed):
+        models = names["forest"].set_params(random_state=seed), BaggingClassifier(tree, 500, random_state=seed)
+        return np.mean(np.equal(*(model.fit(names["X"], names["y"]).predict(names["X_test"]) for model in models)))
+
+    assert np.mean([agreement(seed) for seed in range(16)]) == approx(0.95, abs=0.005)
 
 
 def test_importances():
