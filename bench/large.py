@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 import gpuens
 from bench.tables import generated
-from bench.timing import seconds
+from bench.timing import fastest, seconds
 from gpuens.estimators.base import TreeEstimator
 
 _TEXT_SHAPE, _WORDS_IN_ROW, _TEST_ROWS = (200_000, 50_000), 50, 20_000
@@ -61,7 +61,7 @@ def _measure(model: Any, make: Callable[[], tuple[Any, np.ndarray]], n_test: int
         clone(model).set_params(n_estimators=1).fit(X[:500], y[:500]).predict(X[:9])
     took, peak = _with_peak(partial(model.fit, rows, y[:-n_test]))
     peak -= sum(tree.nbytes for tree in getattr(model, "_trees", ()))
-    return took, peak / 1e9, seconds(partial(model.predict, new)), model.score(new, y[-n_test:])
+    return took, peak / 1e9, fastest(partial(model.predict, new)), model.score(new, y[-n_test:])
 
 
 def _in_new_process(*arguments: Any) -> tuple[float, float, float, float]:
@@ -96,7 +96,8 @@ def growth() -> None:
     print("| Model | 1M rows, s | 10M rows, s | Growth | 1M rows, GB | 10M rows, GB | Growth |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, model in models.items():
-        small, large = (_in_new_process(model, partial(generated, size + 9, 28, 2), 9) for size in (10**6, 10**7))
+        tables = (partial(generated, size + 9, 28, 2) for size in (10**6, 10**7))
+        small, large = (min(_in_new_process(model, table, 9) for _ in range(3)) for table in tables)
         cells = (f"{small[at]:.3g} | {large[at]:.3g} | {large[at] / small[at]:.1f}" for at in (0, 1))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

@@ -3,7 +3,7 @@
 import argparse
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,18 +22,10 @@ from sklearn.preprocessing import OrdinalEncoder
 
 import gpuens
 from bench.tables import generated
-from bench.timing import seconds
+from bench.timing import fastest, seconds
 
 _METHODS = "apply", "decision_path", "predict_log_proba"
 _TEXT = [f"x{column}" for column in range(0, 28, 4)]
-
-
-def fastest(action: Callable[[], object]) -> float:
-    """Return the least of several timings, or of two if they are slow. The first may include compiling."""
-    times = [seconds(action)]
-    while len(times) < 2 or (len(times) < 7 and sum(times) < 3):
-        times.append(seconds(action))
-    return min(times)
 
 
 def pair(task: str, n_trees: int, **params: Any) -> list[Any]:
@@ -76,6 +68,7 @@ def time_options(X: np.ndarray, y: np.ndarray, amounts: np.ndarray, n_trees: int
     plain: dict[str, float] = {}
     for name, task, params, data in options(X, y, amounts):
         model, peer = pair(task, n_trees if task == "Classifier" else 4, **params)
+        model.fit(*(part[:500] for part in data))  # which may compile
         ours, theirs = fastest(partial(model.fit, *data)), seconds(partial(peer.fit, *data))
         print(f"| {name} | {ours / plain.setdefault(task, ours):.2f} | {theirs / ours:.1f} |", flush=True)
     ours, theirs = (fastest(partial(lib.DecisionTreeClassifier().fit, X, y)) for lib in (gpuens, sklearn.tree))
@@ -90,6 +83,7 @@ def time_containers(X: np.ndarray, y: np.ndarray, n_trees: int) -> None:
         if "text" in name:
             encoder = make_column_transformer((OrdinalEncoder(), _TEXT), remainder="passthrough")
             models[1] = make_pipeline(encoder, models[1])
+        models[0].fit(table, y).predict(table)  # which may compile
         ours, theirs = fastest(partial(models[0].fit, table, y)), seconds(partial(models[1].fit, table, y))
         times = [[fastest(partial(model.predict, rows)) for model in models] for rows in (table, table[:1])]
         plain, ratios = plain or ours, " | ".join(f"{slow / fast:.1f}" for fast, slow in [(ours, theirs), *times])
@@ -99,15 +93,13 @@ def time_containers(X: np.ndarray, y: np.ndarray, n_trees: int) -> None:
 def time_methods(X: np.ndarray, y: np.ndarray, n_trees: int) -> None:
     print("\n| Of a fitted classifier | scikit-learn's over ours |\n|---|--:|")
     ours, theirs = (model.fit(X, y) for model in pair("Classifier", n_trees))
+    for name in _METHODS:
+        fast, slow = (fastest(partial(getattr(model, name), X)) for model in (ours, theirs))
+        print(f"| `{name}` | {slow / fast:.1f} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         our_file, their_file = Path(folder, "ours"), Path(folder, "theirs")
-        actions = {
-            **{f"`{name}`": [partial(getattr(model, name), X) for model in (ours, theirs)] for name in _METHODS},
-            "`save`, against `joblib.dump`": [partial(ours.save, our_file), partial(joblib.dump, theirs, their_file)],
-            "`load`, against `joblib.load`": [partial(gpuens.load, our_file), partial(joblib.load, their_file)],
-        }
-        for name, (our_action, their_action) in actions.items():
-            print(f"| {name} | {fastest(their_action) / fastest(our_action):.1f} |", flush=True)
+        ours.save(our_file)
+        joblib.dump(theirs, their_file)
         print(f"| Size of the file | {their_file.stat().st_size / our_file.stat().st_size:.1f} |")
     print(f"| Size of the pickle | {len(pickle.dumps(theirs)) / len(pickle.dumps(ours)):.1f} |")
 

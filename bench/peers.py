@@ -15,7 +15,7 @@ from bench.tables import FAMILIES, TASKS, estimator_name, generated, parquet_tab
 from bench.timing import Timing, measure, warm_up
 
 PEERS = {"intelex": "sklearnex.ensemble", "scikit-learn": "sklearn.ensemble", "cuml": "cuml.ensemble"}
-SHAPES = ["50000x10", "200000x28", "50000x500", "300000x100", "1000000x28"]
+SHAPES = ["50000x10", "50000x500", "1000000x28"]
 _TEST_ROWS = 20_000
 _WORK = 2e8  # rows × features tried × trees in one fit, where that leaves 4 to 100 trees
 

@@ -33,7 +33,7 @@ def measure(estimator: Any, X: np.ndarray, y: np.ndarray, n_test: int) -> Timing
     """Fit a copy of `estimator` to all but the last `n_test` rows, and test it on those."""
     model = clone(estimator)
     fit = seconds(lambda: model.fit(X[:-n_test], y[:-n_test]))
-    predict = seconds(lambda: model.predict(X[-n_test:]))
+    predict = fastest(lambda: model.predict(X[-n_test:]))
     return Timing(fit, predict, model.score(X[-n_test:], y[-n_test:]), getattr(model, "device_", "cpu"))
 
 

@@ -1,12 +1,17 @@
 """Threads, forks, Ctrl-C and caches. The time limits leave room for compiling kernels in a new interpreter."""
 
+import hashlib
 import os
 import signal
 import subprocess
 import sys
+import threading
+import weakref
 
+import numpy as np
 import pytest
 
+from gpuens_kernels.cpu.threads import mapped
 from gpuens_kernels.cuda import compiler
 from tests.helpers import exit_code, start_python
 
@@ -91,3 +96,32 @@ with event.install_recorder("numba:compile") as compilations:
 sys.exit(len(compilations.buffer) > 0)"""
     assert exit_code(start_python(code), 300) in (0, 1)
     assert exit_code(start_python(code), 300) == 0
+
+
+def test_threads_are_used_again_and_let_go_of_their_work():
+    rows = np.zeros(4)
+    mapped(rows.take, range(4), 4)
+    n_threads, held = threading.active_count(), weakref.ref(rows)
+    for _ in range(300):
+        assert mapped(lambda index: hashlib.sha256(bytes(30_000)) and index, range(4), 4) == [0, 1, 2, 3]
+    del rows
+    assert threading.active_count() <= n_threads + 3 and held() is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks.")
+def test_a_forked_child_reads_a_polars_frame():
+    pytest.importorskip("polars")
+    code = """import os, signal, numpy, polars, gpuens
+X = polars.DataFrame({name: numpy.arange(1000.0) for name in "abc"})
+model = gpuens.RandomForestRegressor(2).fit(X, numpy.arange(1000))
+expected = model.predict(X)
+if not os.fork():
+    signal.alarm(20)
+    os._exit(int((model.predict(X) != expected).any()))
+assert os.wait()[1] == 0"""
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        ).returncode
+        == 0
+    )

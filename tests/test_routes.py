@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import gpuens
 from gpuens_kernels.cpu import predict, routes
+from gpuens_kernels.cpu.flat import DTYPES, Flat, unflatten
 from gpuens_kernels.cpu.sieve import Sieve
 from gpuens_kernels.cpu.sieving import make_sieve
 from gpuens_kernels.interface import ValueOutOfRange
@@ -75,3 +76,9 @@ def test_each_route_is_taken_where_it_is_fastest():
     text.data[777] = np.inf
     with pytest.raises(ValueOutOfRange, match=f"in column {text.indices[777]}\\."):
         forest.predict(text)
+
+
+def test_a_leaf_that_lists_an_output_twice_is_walked():
+    lists = [-2], [], [1], [2], [0, 0], [0.25, 0.5], [0, 0]
+    trees = unflatten(Flat(*map(np.array, lists, DTYPES)), np.zeros(1, int), 2)
+    assert make_sieve(trees, 2) is None

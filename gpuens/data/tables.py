@@ -17,7 +17,7 @@ from gpuens_kernels.interface import MAX_COLUMNS, MAX_ROWS
 from gpuens_kernels.plan import float_type
 
 _NUMERIC_KINDS = "biuf"
-_PLAIN_POLARS = {"Float32", "Float64", "Int32", "Int64"}  # which it widens as NumPy does
+_SHORT_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class RawTable:
             return self.cells if self.cells.dtype.kind in _NUMERIC_KINDS else None
         frame = self.cells.to_native()  # it may be one block already, and its columns are slow to take one by one
         if self.cells.implementation.is_polars():
-            return frame.to_numpy() if set(map(str, set(frame.dtypes))) <= _PLAIN_POLARS else None
+            return _short_polars(frame)
         if not self.cells.implementation.is_pandas():
             return None
         dtypes = set(frame.dtypes)
@@ -58,6 +58,13 @@ class RawTable:
         if self.names is None:
             return columns.from_array(to_host(self.cells[:, index]), as_levels)
         return columns.from_series(self.cells.get_column(self.names[index]), as_levels)
+
+
+def _short_polars(frame: Any) -> np.ndarray | None:
+    """Spare a few rows the cost of reading each column in general. The frame's own `to_numpy` hangs after a fork."""
+    if len(frame) > _SHORT_ROWS or not set(map(str, set(frame.dtypes))) <= {"Float32", "Float64", "Int32", "Int64"}:
+        return None
+    return np.array([column.to_numpy() for column in frame.get_columns()]).T
 
 
 def read_table(X: Any) -> RawTable:

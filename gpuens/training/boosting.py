@@ -39,6 +39,8 @@ class Watched:
         try:
             self.scores = self.backend.predict(trees, self.scores.shape[1], self.X, self.scores)
         except MemoryError:
+            if not self.backend.name.startswith("cuda"):
+                raise
             self.backend, self.X = self.host, to_host(self.X)
             self.scores = self.host.predict(trees, self.scores.shape[1], self.X, to_host(self.scores))
 

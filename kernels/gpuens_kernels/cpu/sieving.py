@@ -9,6 +9,7 @@ from gpuens_kernels.cpu.sieve import LEFT, RIGHT, SPLIT_WORDS, TEST, Sieve
 from gpuens_kernels.interface import Trees
 
 _MOST_GROWTH = 16  # numbers in the tables of leaves, for each that the trees hold
+_MOST_NUMBERS = 2**23
 
 
 def make_sieve(trees: Trees, n_outputs: int) -> Sieve | None:
@@ -19,12 +20,15 @@ def make_sieve(trees: Trees, n_outputs: int) -> Sieve | None:
     first_entries = np.append(0, flat.sizes.cumsum())[first_leaves]
     lowest, highest = (extreme.reduceat(flat.outputs, first_entries[:-1]) for extreme in (np.minimum, np.maximum))
     n_parts = int((highest - lowest).max()) + 1
-    if n_parts * len(flat.sizes) > _MOST_GROWTH * len(flat.outputs):
+    if n_parts * len(flat.sizes) > min(_MOST_GROWTH * len(flat.outputs), _MOST_NUMBERS):
         return None
     first_outputs = lowest.clip(max=n_outputs - n_parts).astype(np.int64)
     leaves = np.full((len(flat.sizes), n_parts), -0.0)  # which changes no sum
     parts = flat.outputs - first_outputs.repeat(np.diff(first_entries))
-    leaves[np.arange(len(leaves)).repeat(flat.sizes), parts] = flat.amounts
+    cells = np.arange(0, leaves.size, n_parts).repeat(flat.sizes) + parts
+    if np.bincount(cells).max() > 1:  # no fit lists an output twice in a leaf, but a file could
+        return None
+    leaves.flat[cells] = flat.amounts
     pairs = np.column_stack([flat.tags[flat.tags >= 0], flat.thresholds]).view(complex)[:, 0]  # which sort as pairs
     tests, splits[:, TEST] = np.unique(pairs, return_inverse=True)
     features, first_tests = np.unique(tests.real.astype(np.int32), return_index=True)

@@ -1,13 +1,13 @@
 """Run kernels on several threads. Numba's own pools abort under concurrent callers, or hang after a fork."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 import numpy as np
+
+from gpuens_kernels.cpu import standby
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -36,16 +36,6 @@ class Queue(Iterator[Task]):
             raise Stopped
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """Threads start only when none is idle, and then stay: a small fit is over by the time that a new one runs."""
-    return ThreadPoolExecutor(2**20, "gpuens")
-
-
-if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
 def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int, watches: bool = False) -> None:
     """Run `worker` on up to `n_threads` threads, the calling one included, until the tasks are done.
 
@@ -70,7 +60,7 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
     helpers = []
     try:
         for _ in range(n_helpers):
-            helpers.append(_pool().submit(work))
+            helpers.append(standby.start(work))
         if not watches:
             work()
         for helper in helpers:
