@@ -89,7 +89,8 @@ def _estimator_row(family: Family, table: Table, way: str) -> str:
     if way == "CuPy":
         peers = {name: peer.set_params(device="cuda") for name, peer in peers.items() if name == "XGBoost"} or peers
     ours.set_params(**{"device": "cuda" if way == "CuPy" else "cpu"} if "device" in ours.get_params() else {})
-    ours.fit(*inputs[:2]).predict(inputs[2])  # which may compile
+    for rows in inputs[2:]:  # each of which may compile
+        ours.fit(*inputs[:2]).predict(rows)
     on_host = (X[:-_TEST_ROWS], inputs[1], X[-_TEST_ROWS:], X[-1:]) if way == "CuPy" else inputs
     own = _steps(ours, *inputs)
     theirs = {name: _steps(peer, *inputs if name == "XGBoost" else on_host) for name, peer in peers.items()}
