@@ -3,11 +3,14 @@
 The loops here take the steps of `cut_gain` for all of a column's bins at a time, so that they run on vectors.
 """
 
+from typing import Any
+
 from numba import int32, int64
 
 from gpuens_kernels.cpu.boost.histograms import complete
 from gpuens_kernels.cpu.boost.shards import Team
 from gpuens_kernels.cpu.boost.sparse import marks_of
+from gpuens_kernels.cpu.compiler import opaque
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
 from gpuens_kernels.rules.bits import bits_float, float_bits, select
@@ -61,21 +64,37 @@ SCRATCH_WORDS = 4 * CELLS
 
 
 @inline
-def _judge_usual(scoring: Scoring, bins: Bins, turn: int, count: int, scratch: I64s) -> None:
-    """Judge the cuts of one packed part, by the plain formula."""
-    form = Form(True, False, 0, 0)
-    node, before = node_sums(form, bins), turned_sums(form, bins, turn)
-    for bin_ in range(count):
-        left = plus(before, read_cell(form, bins, bin_))
-        reals(scratch)[_GAINS + bin_] = judged(scoring, part_gain(scoring, True, node, left), node, left)
+def _as_reals(sums: Sums) -> Any:
+    """Packed sums are exact as floats. Before AVX-512, a vector converts only integers of 32 bits."""
+    return Sums(float(int32(sums.g)), float(int32(sums.h)), sums.n)  # type: ignore[arg-type]
 
 
 @inline
-def _add_part(scoring: Scoring, plain: bool, form: Form, bins: Bins, turn: int, count: int, scratch: I64s) -> Sums:
+def _judge_usual(job: Boost, scoring: Scoring, bins: Bins, turn: int, count: int, scratch: I64s) -> None:
+    """Judge the cuts of packed parts, by the plain formula."""
+    form, gains, weights = Form(True, False, 0, 0), reals(scratch), reals(offset(scratch, _WEIGHTS))
+    whole = _as_reals(Sums(0, 0, 0))
+    for part in range(job.sizes.n_parts):
+        own = part_bins(form, bins, opaque(part))
+        node, before = _as_reals(node_sums(form, own)), _as_reals(turned_sums(form, own, turn))
+        for bin_ in range(count):
+            left = plus(before, _as_reals(read_cell(form, own, bin_)))
+            gain = part_gain(scoring, True, node, left)
+            if job.sizes.n_parts == 1:
+                gains[bin_] = judged(scoring, gain, node, left)
+            else:
+                gains[bin_], weights[bin_] = gains[bin_] + gain, weights[bin_] + left.h
+        whole = plus(whole, node)
+    for bin_ in range(count * (job.sizes.n_parts > 1)):
+        gains[bin_] = judged(scoring, gains[bin_], whole, Sums(0, weights[bin_], 0))
+
+
+@inline
+def _add_part(scoring: Scoring, form: Form, bins: Bins, turn: int, count: int, scratch: I64s) -> Sums:
     node, before = node_sums(form, bins), turned_sums(form, bins, turn)
     for bin_ in range(count):
         left = plus(before, read_cell(form, bins, bin_))
-        reals(scratch)[_GAINS + bin_] += part_gain(scoring, plain, node, left)
+        reals(scratch)[_GAINS + bin_] += part_gain(scoring, scoring.plain, node, left)
         scratch[_WEIGHTS + bin_] += left.h
         if form.counted:
             scratch[_COUNTS + bin_] = left.n
@@ -86,17 +105,13 @@ def _add_part(scoring: Scoring, plain: bool, form: Form, bins: Bins, turn: int, 
 def _judge(job: Boost, scoring: Scoring, form: Form, bins: Bins, turn: int, count: int, scratch: I64s) -> None:
     """Write the gains of the first `count` cuts."""
     is_usual, node = scoring.plain and form.packed and not form.counted, Sums(0, 0, 0)
-    if is_usual and job.sizes.n_parts == 1:
-        _judge_usual(scoring, bins, turn, count, scratch)
-        return
-    for bin_ in range(count):
+    for bin_ in range(0 if is_usual and job.sizes.n_parts == 1 else count):
         scratch[_GAINS + bin_] = scratch[_WEIGHTS + bin_] = scratch[_COUNTS + bin_] = 0
+    if is_usual:
+        _judge_usual(job, scoring, bins, turn, count, scratch)
+        return
     for part in range(job.sizes.n_parts):
-        own = part_bins(form, bins, part)
-        if is_usual:
-            node = plus(node, _add_part(scoring, True, Form(True, False, 0, 0), own, turn, count, scratch))
-        else:
-            node = plus(node, _add_part(scoring, scoring.plain, form, own, turn, count, scratch))
+        node = plus(node, _add_part(scoring, form, part_bins(form, bins, part), turn, count, scratch))
     for bin_ in range(count):
         left = Sums(0, scratch[_WEIGHTS + bin_], scratch[_COUNTS + bin_])
         reals(scratch)[_GAINS + bin_] = judged(scoring, reals(scratch)[_GAINS + bin_], node, left)
@@ -165,11 +180,11 @@ def _may_reach(job: Boost, units: Units, node: I64s, bins: Bins, position: int, 
     form, scoring = Form(True, False, 0, 0), scoring_for(job, units, node, position)
     if not scoring.plain or has_missing(form, bins):
         return True
-    whole, l2, reaches = node_sums(form, bins), scoring.l2, 0
+    whole, l2, reaches = _as_reals(node_sums(form, bins)), scoring.l2, 0
     least = least_spread(l2, whole, gain)
     for bin_ in range(bins.size + 6 & -8):  # whole vectors: the next column can only add a false alarm
         word = select(int32(bins.cells[bin_]) < 0, -bins.cells[bin_], bins.cells[bin_])
-        square, product = spread_terms(l2, whole, Sums(int64(int32(word >> 32)), int64(int32(word)), 0))
+        square, product = spread_terms(l2, whole, _as_reals(Sums(word >> 32, word, 0)))
         reaches += select(square > least * product, 1, 0)
     return reaches > 0
 

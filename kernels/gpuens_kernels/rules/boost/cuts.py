@@ -181,12 +181,6 @@ def _removed(scoring: Scoring, g: float, h: float, step: float) -> float:
 
 
 @inline
-def _is_allowed(scoring: Scoring, node: Sums, left: Sums) -> bool:
-    allowed = (float(left.h) >= scoring.min_weight) & (float(node.h - left.h) >= scoring.min_weight)
-    return allowed & (left.n >= scoring.min_rows) & (node.n - left.n >= scoring.min_rows)
-
-
-@inline
 def spread_terms(l2: float, node: Sums, left: Sums) -> tuple[float, float]:
     """Return (a r − b l)² and l r: see `_plain_gain`."""
     left_h, right_h = float(left.h) + l2, float(node.h - left.h) + l2
@@ -233,7 +227,10 @@ def part_gain(scoring: Scoring, plain: bool, node: Sums, left: Sums) -> float:
 @inline
 def judged(scoring: Scoring, gain: float, node: Sums, left: Sums) -> float:
     """Return a cut's gain if it may be made, and else NOT_ALLOWED. Gain and sums are those of all parts."""
-    return select(_is_allowed(scoring, node, left) & (gain >= scoring.min_gain), gain, NOT_ALLOWED)
+    # No gain reaches NaN. Where rows are not counted, this leaves a loop over the bins with tests of floats alone.
+    least = select(min(left.n, node.n - left.n) >= scoring.min_rows, scoring.min_gain, math.nan)
+    is_heavy = (float(left.h) >= scoring.min_weight) & (float(node.h - left.h) >= scoring.min_weight)
+    return select(is_heavy & (gain >= least), gain, NOT_ALLOWED)
 
 
 @inline
