@@ -4,7 +4,22 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.helpers import ADA, BT, ET, FULL, GB, RF, both_families, classifier, families, full_trees, regressor, rmse
+from gpuens.explain.shapley import explained
+from tests.helpers import (
+    ADA,
+    BT,
+    ET,
+    FULL,
+    GB,
+    RF,
+    both_families,
+    classifier,
+    families,
+    full_trees,
+    regressor,
+    rmse,
+    untied_table,
+)
 
 
 @families(RF, ET, GB, BT, ADA)
@@ -83,6 +98,17 @@ def test_targets_that_are_never_negative_give_no_negative_prediction(family):
     X = rng.normal(size=(3000, 3))
     y = rng.exponential(size=3000) * (X[:, 0] > -0.5)
     assert regressor(family).fit(X, y, rng.exponential(size=3000)).predict(X).min() == 0
+
+
+@families(GB, BT)
+@pytest.mark.parametrize("unit", [2.0**-900, 2.0**-150, 2.0**150, 2.0**990])
+def test_a_booster_is_explained_alike_at_any_scale_of_weights(family, unit):
+    X, y, weights = untied_table(0)
+    usual, scaled = (regressor(family, n_estimators=3).fit(X, y, weights * factor) for factor in (1, unit))
+    assert_allclose(scaled.feature_importances_, usual.feature_importances_)
+    assert_allclose(explained(scaled, X).values, explained(usual, X).values)
+    with pytest.raises(ValueError, match=r"boosting takes up to 1e\+300"):
+        usual.fit(X, y, weights * 8e307)
 
 
 @pytest.mark.filterwarnings("error")

@@ -9,6 +9,7 @@ from gpuens.data.targets import Targets
 from gpuens_kernels import boosting
 from gpuens_kernels.boosting import Problem
 from gpuens_kernels.cpu.elementary import logs
+from gpuens_kernels.interface import MAX_MAGNITUDE
 from gpuens_kernels.rules.boost.rows import PACKED_BITS
 
 _LARGEST_TARGET = 1e150  # gains are sums of squares
@@ -82,8 +83,10 @@ def best_start(objective: Objective, targets: Targets) -> np.ndarray:
 
 
 def _normalised(weights: np.ndarray) -> tuple[np.ndarray, float]:
-    exponent = math.frexp(weights.max())[1]
-    return np.ldexp(weights, -exponent), math.ldexp(2.0, exponent - 1)
+    if (heaviest := weights.max()) > MAX_MAGNITUDE:
+        raise ValueError(f"sample_weight contains {heaviest:g}; boosting takes up to {MAX_MAGNITUDE:g}.")
+    exponent = math.frexp(heaviest)[1]
+    return np.ldexp(weights, -exponent), math.ldexp(1.0, exponent)
 
 
 def make_problem(objective: Objective, targets: Targets, subsample: float, seed: int) -> tuple[Problem, float]:

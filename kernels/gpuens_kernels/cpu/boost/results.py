@@ -13,6 +13,7 @@ from gpuens_kernels.rules.boost import tree as words
 from gpuens_kernels.rules.boost.rows import is_sampled, row_loss, sample_for, scale_shift, weight_of, weight_shift
 
 _FLOAT32 = np.finfo(np.float32)
+_UNIT_LIMIT = 2.0**64  # beyond it, covers and gains keep only their ratios: a cover must fit a float32
 
 
 class Listed(NamedTuple):
@@ -23,7 +24,7 @@ class Listed(NamedTuple):
 
 def list_trees(rounds: Rounds, n_outputs: int, weight_unit: float) -> Listed:
     """Raise FloatingPointError if a derivative or a leaf was not finite."""
-    n_nodes = rounds.states[:, words.N_NODES]
+    n_nodes, weight_unit = rounds.states[:, words.N_NODES], min(max(weight_unit, 1 / _UNIT_LIMIT), _UNIT_LIMIT)
     places = np.empty(n_nodes.sum(), np.int64)
     places = places[: compiled(_list_places)(rounds.nodes, places, np.empty(n_nodes.max(), np.int64))]
     nodes = rounds.nodes.reshape(-1, words.NODE_WORDS).take(places, axis=0)
