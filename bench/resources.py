@@ -44,7 +44,8 @@ def _python(code: str, **variables: str) -> str:
 
 def seconds_to_stop(estimator: str, delay: float) -> float:
     """Interrupt a fit on 4,000,000 × 28 after `delay` seconds, and time its answer."""
-    code = f"""import gpuens, bench.tables
+    code = f"""import signal, gpuens, bench.tables
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits one that ignores it
 X, y = bench.tables.generated(4_000_000, 28, 0)
 model = gpuens.{estimator}.fit(X[:999], y[:999])
 try:

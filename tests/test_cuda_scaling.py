@@ -1,10 +1,11 @@
 """The host's work grows with depth alone, and the kernels build cleanly for every GPU generation."""
 
 import re
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from gpuens.explain.shapley import explained
 from gpuens_kernels.cuda import compiler, runtime
@@ -55,6 +56,17 @@ def test_batches_keep_within_the_memory_pools_limit():
     assert gpu.launches_of["draw_rows"] > 1
 
 
+@pytest.mark.parametrize("family, n_classes", [(RF, 0), (RF, 3), (GB, 0)])
+def test_a_large_model_is_not_sent_for_a_few_device_rows(family, n_classes):
+    X, y = messy_table(np.random.default_rng(0), 900, 3, n_classes)
+    model = forest(family, n_classes, n_estimators=2, max_depth=None).fit(X, y)
+    with emulated_gpu() as gpu, forced_limits(Limits(sent_nodes=100)):
+        for n_rows, launches in (2, 0), (900, 1):
+            for method in model.apply, partial(outputs, model):
+                assert_array_equal(method(gpu.cupy.asarray(X[:n_rows])).get(), method(X[:n_rows]))
+            assert gpu.launches_of["add_trees"] == gpu.launches_of["find_leaves"] == launches
+
+
 @cache
 def all_variants():
     """Return the (kernel, argument types) pairs that fits and predictions launch."""
@@ -77,7 +89,7 @@ def all_variants():
         for dtype in np.float32, np.float64:
             model = forest(BT, 0, n_estimators=1, grow_policy="symmetric", categorical_features=[0], device="cuda")
             codes = np.arange(90, dtype=dtype)[:, None] % 6
-            model.fit(codes, codes[:, 0]).predict(gpu.cupy.asarray(codes))
+            model.fit(codes, codes[:, 0], eval_set=[(codes, codes[:, 0])]).predict(gpu.cupy.asarray(codes))
         thin, y = thin_table(400, 0)  # a bootstrap of these is large enough for tiles
         for model in forest(RF, 0, max_depth=1, max_features=1, oob_score=True), forest(BT, 0, max_depth=1):
             model.set_params(n_estimators=1, device="cuda").fit(thin, y)

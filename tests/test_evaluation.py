@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
@@ -13,6 +13,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gpuens
 from gpuens.check import same_model
+from gpuens.training.metrics import Known
+from gpuens_kernels.rules import metrics as kinds
 from tests.helpers import BT, GB, classifier, families, forest, messy_table, outputs, regressor, rmse, sales_frame
 
 FRAME, Y = sales_frame(400)
@@ -42,6 +44,16 @@ def on_last_rows(function):
             COUNTS,
             lambda y, p, sample_weight: np.average(-stats.expon.logpdf(y, 0, p), weights=sample_weight),
         ),
+        (
+            "mphe",
+            COUNTS,
+            lambda y, p, sample_weight: np.average(special.pseudo_huber(1, y - p), weights=sample_weight),
+        ),
+        (
+            "tweedie-nloglik@1.3",
+            COUNTS,
+            lambda y, p, sample_weight: np.average(p**0.7 / 0.7 + y * p**-0.3 / 0.3, weights=sample_weight),
+        ),
         ("logloss", LABELS == "a", metrics.log_loss),
         ("mlogloss", LABELS, metrics.log_loss),
         ("auc", LABELS == "b", lambda y, p, **weights: metrics.roc_auc_score(y, p[:, 1], **weights)),
@@ -53,12 +65,29 @@ def on_last_rows(function):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_metric_is_that_of_the_models_predictions(name, y, oracle):
-    model = forest(BT, y is not COUNTS, n_estimators=4, eval_metric=name)
+def test_a_metric_is_that_of_the_models_predictions(device, name, y, oracle):
+    model = forest(BT, y is not COUNTS, n_estimators=4, eval_metric=name, device=device)
     model.fit(FRAME[:300], y[:300], eval_set=[(FRAME[300:], y[300:])], sample_weight_eval_set=[WEIGHTS[300:]])
     (values,) = model.evals_result_["validation_0"].values()
     assert len(values) == 4
     assert values[-1] == model.best_score_ == pytest.approx(on_last_rows(oracle)(model, y))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", range(kinds.TWEEDIE + 1))
+def test_a_long_metric_has_the_same_bits_on_any_device_and_threads(cupy, kind, weighted):
+    rng, n_rows = np.random.default_rng(kind), 2 * kinds.STRANDS + 77
+    (y, p), weights = rng.random((2, n_rows, 2)), rng.random(n_rows) if weighted else None
+    places = (1, p), (3, p), (1, cupy.asarray(p))
+    one, *others = (Known(y, weights, n_jobs).mean(kind, 1.3, given) for n_jobs, given in places)
+    assert others == [one, one]
+    if kind == kinds.LOG_LOSS:
+        assert one == pytest.approx(np.average(-(y * np.log(p) + (1 - y) * np.log1p(-p)).mean(axis=1), weights=weights))
+
+
+@pytest.mark.parametrize("kind", [kinds.SQUARED_LOG, kinds.POISSON, kinds.GAMMA, kinds.GAMMA_DEVIANCE, kinds.TWEEDIE])
+def test_a_prediction_outside_a_metrics_domain_gives_nan(kind):
+    assert np.isnan(Known(np.ones((2, 1)), None, 1).mean(kind, 1.5, np.array([[1.0], [-2.0]])))
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,13 @@ from gpuens.data.notices import warn
 from gpuens.data.remote import Remote
 from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cuda import runtime
-from gpuens_kernels.cuda.limits import current_limits
+from gpuens_kernels.cuda.limits import NODES_PER_WALK, current_limits
 from gpuens_kernels.interface import Backend, Trees
 from gpuens_kernels.plan import is_thin
 
 # These two are reasoned from CPU timings and the cost of starting CUDA, and have not been measured on a GPU.
 _GPU_FIT_WORK = 20_000_000  # rows × features tried × trees
 _GPU_PREDICT_WORK = 20_000_000  # rows × trees
-_NODES_PER_WALK = 10  # a node must be uploaded; this many take as long as one row takes through one tree on a CPU
 _LONG_COLUMN = 2**15  # rows, over which NumPy and a frame's library release the GIL for long enough
 _ROW_BYTES = 2**13  # for each column: room for enough rows at a time to be worth sending
 
@@ -86,7 +85,7 @@ def predict_backend(resources: Resources, X: Any, trees: Trees, cost: float = 1,
     if is_on_gpu(X):
         return _on(runtime.start(X.device.id), resources)
     walks = X.shape[0] * len(trees) * cost
-    gains = walks >= _GPU_PREDICT_WORK and walks * _NODES_PER_WALK >= sum(map(len, trees)) and not is_thin(X)
+    gains = walks >= _GPU_PREDICT_WORK and walks * NODES_PER_WALK >= sum(map(len, trees)) and not is_thin(X)
     if gains and resources.device != "cpu" and (gpu := _gpu_if_it_starts(_index(resources.device, X))):
         needed = 2 * (n_bytes + max(tree.nbytes for tree in trees)) + _ROW_BYTES * X.shape[1]
         if needed <= min(gpu.free_bytes(), resources.memory_limit or needed):

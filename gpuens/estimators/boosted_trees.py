@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from gpuens.data.arrays import is_on_gpu, to_host
-from gpuens.data.devices import count_threads
 from gpuens.data.notices import warn
 from gpuens.data.tables import RawTable
 from gpuens.data.targets import Targets, with_classes
@@ -29,7 +28,7 @@ from gpuens.estimators.parameters import check_parameters, class_weight_paramete
 from gpuens.estimators.saving import load
 from gpuens.estimators.selectors import interaction_groups, spelt_directions
 from gpuens.training.boosting import ROUNDS_AHEAD, Fit, Patience, user_derivatives
-from gpuens.training.metrics import Metric, default_metric, make_metric, squeezed
+from gpuens.training.metrics import Known, Metric, default_metric, make_metric, squeezed
 from gpuens.training.monitoring import counting_rounds
 from gpuens.training.objectives import Objective, best_start, check_range, to_scores
 from gpuens_kernels import boosting
@@ -261,17 +260,17 @@ class _BoostedTrees(Boosting):
     def _metrics(self) -> list[Metric]:
         objective, given = self._objective(), self.eval_metric
         listed = given if isinstance(given, list | tuple) else [given or default_metric(objective)]
-        return [make_metric(metric, objective, count_threads(self.n_jobs)) for metric in listed]
+        return [make_metric(metric, objective) for metric in listed]
 
     def _rises(self) -> bool:
         return self._metrics()[-1].rises
 
     def _measure(self, targets: Targets) -> Measure:
-        metrics = self._metrics()
+        metrics, known = self._metrics(), Known(targets.values, targets.weights, self.n_jobs)
 
-        def measure(scores: np.ndarray) -> dict[str, float]:
+        def measure(scores: Any) -> dict[str, float]:
             predictions = self._linked(scores)
-            return {metric.name: metric.function(targets.values, predictions, targets.weights) for metric in metrics}
+            return {metric.name: metric.function(known, predictions) for metric in metrics}
 
         return measure
 

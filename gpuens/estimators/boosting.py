@@ -37,7 +37,7 @@ _INVERSES = {
     "half logit": boosting.TO_SIGMOID,
     "softmax": boosting.TO_SHARES,
 }
-Measure = Callable[[np.ndarray], dict[str, float]]
+Measure = Callable[[Any], dict[str, float]]
 
 
 class Data(NamedTuple):

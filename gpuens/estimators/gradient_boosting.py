@@ -189,8 +189,8 @@ class _GradientBoosting(Ensemble, Boosting):
     def _measure(self, targets: Targets) -> Measure:
         problem, factor = make_problem(self._objective(), targets, 1.0, 0)[0], self._factor
 
-        def measure(scores: np.ndarray) -> dict[str, float]:
-            parameter = problem.parameter
+        def measure(scores: Any) -> dict[str, float]:
+            scores, parameter = to_host(scores), problem.parameter
             if problem.loss == boosting.HUBER:
                 parameter = weighted_quantile(np.abs(scores - targets.values)[:, 0], parameter, targets.weights)
             return {"loss": factor * mean_loss(problem, parameter, scores.T)}

@@ -31,22 +31,29 @@ class Watched:
     host: Backend
     X: Any
     scores: Any  # [n_rows or 1, n_outputs], with X or on the host
-    measure: Callable[[np.ndarray], dict[str, float]]  # of scores on the host, which it may overwrite
+    measure: Callable[[Any], dict[str, float]]  # of scores, which it may overwrite
     history: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, trees: Trees) -> None:
+        self.scores = self._anywhere(lambda: self.backend.predict(trees, self.scores.shape[1], self.X, self.scores))
+
+    def record(self) -> None:
+        for name, value in self._anywhere(self._measured).items():
+            self.history.setdefault(name, []).append(value)
+
+    def _measured(self) -> dict[str, float]:
+        with device_of(self.scores):
+            return self.measure(self.scores.copy())
+
+    def _anywhere(self, step: Callable[[], Any]) -> Any:
         """If another process has left the GPU no room beside the booster, go on with the CPU, to the same bits."""
         try:
-            self.scores = self.backend.predict(trees, self.scores.shape[1], self.X, self.scores)
+            return step()
         except MemoryError:
             if not self.backend.name.startswith("cuda"):
                 raise
-            self.backend, self.X = self.host, to_host(self.X)
-            self.scores = self.host.predict(trees, self.scores.shape[1], self.X, to_host(self.scores))
-
-    def record(self) -> None:
-        for name, value in self.measure(np.array(to_host(self.scores))).items():
-            self.history.setdefault(name, []).append(value)
+        self.backend, self.X, self.scores = self.host, to_host(self.X), to_host(self.scores)
+        return step()
 
 
 @dataclass

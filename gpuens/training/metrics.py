@@ -1,57 +1,80 @@
-"""XGBoost's metrics, of [n_rows, n_outputs] targets and predictions on the host. Several classes have one target."""
+"""XGBoost's metrics, of [n_rows, n_outputs] predictions on either device. Several classes have one target."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
+from gpuens.data.arrays import array_library, to_host
+from gpuens.data.devices import backend_holding
 from gpuens.training.objectives import Objective
 from gpuens_kernels import boosting
-from gpuens_kernels.cpu.threads import mapped
-from gpuens_kernels.plan import runs
+from gpuens_kernels.interface import Truth
+from gpuens_kernels.plan import with_arrays
+from gpuens_kernels.rules import metrics as kinds
 
-_TINY = 1e-16
-_PART_ROWS = 2**15  # whose temporary arrays stay in a core's cache
-Array = np.ndarray
-Function = Callable[[Array, Array, Array | None], float]
+
+@dataclass
+class Known:
+    """The targets and weights of rows that are measured again and again."""
+
+    y: np.ndarray
+    weights: np.ndarray | None
+    n_jobs: int | None
+    _truths: dict[str, Truth] = field(default_factory=dict)  # by device
+
+    def mean(self, kind: int, parameter: float, predictions: Any) -> float:
+        """Measure predictions on the device that has them."""
+        backend = backend_holding(predictions, self.n_jobs)
+        if backend.name not in self._truths:
+            truth = Truth(
+                len(self.y), self.y.shape[1], self.y.astype(float).ravel(), self.weights is not None, self._shares
+            )
+            self._truths[backend.name] = with_arrays(truth, array_library(predictions).asarray)
+        total = backend.measure(self._truths[backend.name], kind, parameter, predictions) / self._divisor
+        return total + self._log_factorials if kind == kinds.POISSON else total
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return np.empty(0) if self.weights is None else self.weights / self.weights.max()
+
+    @cached_property
+    def _divisor(self) -> float:
+        return self.y.size if self.weights is None else float(self._shares.sum()) * self.y.shape[1]
+
+    @cached_property
+    def _log_factorials(self) -> float:
+        return float(np.average(gammaln(self.y + 1).mean(axis=1), weights=self.weights))
+
+
+Function = Callable[[Known, Any], float]  # of predictions
 
 
 class Metric(NamedTuple):
     name: str
-    function: Function  # of targets, predictions and weights
+    function: Function
     rises: bool = False  # as a model gets better
 
 
-def _logloss(y: Array, p: Array, _: float) -> Array:
-    if p.shape[1] > y.shape[1]:
-        return -np.log(np.take_along_axis(p, y, axis=1).clip(_TINY))
-    if y.dtype.kind == "i":  # classes need only one logarithm
-        return -np.log(np.abs((1 - y) - p).clip(_TINY))
-    return -y * np.log(p.clip(_TINY)) - (1 - y) * np.log((1 - p).clip(_TINY))
-
-
-def _error(y: Array, p: Array, threshold: float) -> Array:
-    return (p.argmax(axis=1)[:, None] if p.shape[1] > y.shape[1] else p > threshold) != y
-
-
-#: The loss of each row, given the metric's parameter.
-_MEANS: dict[str, Callable[[Array, Array, float], Array]] = {
-    "rmse": lambda y, p, _: (p - y) ** 2,
-    "rmsle": lambda y, p, _: (np.log1p(p) - np.log1p(y)) ** 2,
-    "mae": lambda y, p, _: np.abs(p - y),
-    "mape": lambda y, p, _: np.abs((p - y) / y),
-    "mphe": lambda y, p, slope: slope**2 * (np.hypot(1, (p - y) / slope) - 1),
-    "quantile": lambda y, p, share: (y - p) * (share - (y < p)),
-    "poisson-nloglik": lambda y, p, _: p - xlogy(y, p) + gammaln(y + 1),
-    "gamma-nloglik": lambda y, p, _: y / p + np.log(p),
-    "gamma-deviance": lambda y, p, _: 2 * (np.log(p / y) + y / p - 1),
-    "tweedie-nloglik": lambda y, p, power: p ** (2 - power) / (2 - power) - y * p ** (1 - power) / (1 - power),
-    "logloss": _logloss,
-    "mlogloss": _logloss,
-    "error": _error,
-    "merror": _error,
+_MEANS = {
+    "rmse": kinds.SQUARED,
+    "rmsle": kinds.SQUARED_LOG,
+    "mae": kinds.ABSOLUTE,
+    "mape": kinds.RELATIVE,
+    "mphe": kinds.PSEUDO_HUBER,
+    "quantile": kinds.QUANTILE,
+    "poisson-nloglik": kinds.POISSON,
+    "gamma-nloglik": kinds.GAMMA,
+    "gamma-deviance": kinds.GAMMA_DEVIANCE,
+    "tweedie-nloglik": kinds.TWEEDIE,
+    "logloss": kinds.LOG_LOSS,
+    "mlogloss": kinds.LOG_LOSS,
+    "error": kinds.ERROR,
+    "merror": kinds.ERROR,
 }
 _RANKINGS = {"auc": "roc_auc_score", "aucpr": "average_precision_score"}
 _OF_CLASSES = {"logloss", "mlogloss", "error", "merror", *_RANKINGS}
@@ -86,13 +109,14 @@ def squeezed(columns: Any) -> Any:
     return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
-def make_metric(given: Any, objective: Objective, n_threads: int) -> Metric:
+def make_metric(given: Any, objective: Objective) -> Metric:
     """Resolve a name, or a function of (y_true, y_pred). One whose name ends in "_score" is to be maximised."""
     if callable(given):
         name = getattr(getattr(given, "func", given), "__name__", type(given).__name__)
 
-        def call(y: Array, p: Array, weights: Array | None) -> float:
-            return float(given(squeezed(y), squeezed(p), **({} if weights is None else {"sample_weight": weights})))
+        def call(known: Known, p: Any) -> float:
+            weights = {} if known.weights is None else {"sample_weight": known.weights}
+            return float(given(squeezed(known.y), squeezed(to_host(p)), **weights))
 
         return Metric(name, call, name.endswith("_score"))
     name, _, written = given.partition("@")
@@ -104,14 +128,8 @@ def make_metric(given: Any, objective: Objective, n_threads: int) -> Metric:
     loss, otherwise = _PARAMETERS.get(name, (None, 0.0))
     parameter = float(written or (objective.parameter if loss == objective.loss else otherwise))
 
-    def mean(y: Array, p: Array, weights: Array | None) -> float:
-        losses = np.empty(len(y))
-
-        def fill(part: slice) -> None:
-            losses[part] = _MEANS[name](y[part], p[part], parameter).mean(axis=1)
-
-        mapped(fill, runs(len(y), _PART_ROWS), min(n_threads, len(y) // _PART_ROWS))
-        value = np.average(losses, weights=weights)
+    def mean(known: Known, p: Any) -> float:
+        value = known.mean(_MEANS[name], parameter, p)
         return float(np.sqrt(value) if name.startswith("rms") else value)
 
     return Metric(f"{name}@{parameter:g}" if name == "tweedie-nloglik" else given, mean)
@@ -120,8 +138,8 @@ def make_metric(given: Any, objective: Objective, n_threads: int) -> Metric:
 def _ranking(name: str) -> Function:
     import sklearn.metrics  # slow to import
 
-    def score(y: Array, p: Array, weights: Array | None) -> float:
-        truth = y == np.arange(p.shape[1]) if p.shape[1] > y.shape[1] else y
-        return float(getattr(sklearn.metrics, name)(squeezed(truth), squeezed(p), sample_weight=weights))
+    def score(known: Known, p: Any) -> float:
+        truth = known.y == np.arange(p.shape[1]) if p.shape[1] > known.y.shape[1] else known.y
+        return float(getattr(sklearn.metrics, name)(squeezed(truth), squeezed(to_host(p)), sample_weight=known.weights))
 
     return score

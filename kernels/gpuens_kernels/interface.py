@@ -240,6 +240,16 @@ class Pools(NamedTuple):
     weights: I32s  # [n_ranks]  or empty
 
 
+class Truth(NamedTuple):
+    """What some rows' predictions are measured against."""
+
+    n_rows: int
+    n_targets: int
+    targets: F64s  # [n_rows, n_targets]  or one class number, if a row has more predictions than targets
+    weighted: bool
+    weights: F64s
+
+
 class Backend(Protocol):
     """One device. Every implementation returns the same bits."""
 
@@ -263,6 +273,9 @@ class Backend(Protocol):
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         """Apply a link to each row of scores, in place. They are contiguous, and on this device."""
+
+    def measure(self, truth: Truth, kind: int, parameter: float, predictions: Any) -> float:
+        """Return the sum of a metric over [n_rows, width] predictions. Its arrays are all on this device."""
 
     def summarise(self, summaries: Summaries, matrix: Any) -> None:
         """Fill the last columns of a matrix on this device: column-major on the host, and row-major on a GPU."""

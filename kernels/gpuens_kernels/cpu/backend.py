@@ -12,6 +12,7 @@ from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
 from gpuens_kernels.cpu.grow import grow_trees
+from gpuens_kernels.cpu.metrics import metric_total
 from gpuens_kernels.cpu.pools import quantile_ranks
 from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cpu.shapley import shapley_values
@@ -29,6 +30,7 @@ from gpuens_kernels.interface import (
     Summaries,
     Table,
     Trees,
+    Truth,
 )
 from gpuens_kernels.plan import is_thin
 
@@ -64,6 +66,9 @@ class CpuBackend:
 
     def link(self, link: int, scores: Any, weights: np.ndarray) -> Any:
         return link_scores(link, scores, weights, self._threads_for(scores.size // 2))
+
+    def measure(self, truth: Truth, kind: int, parameter: float, predictions: Any) -> float:
+        return metric_total(truth, kind, parameter, predictions, self._threads_for(truth.n_rows // 2))
 
     def summarise(self, summaries: Summaries, matrix: Any) -> None:
         summarise(summaries, matrix, self._threads_for(len(matrix) // 4))

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
+from gpuens_kernels.cpu.backend import CpuBackend
 from gpuens_kernels.cpu.sparse_binning import bin_sparse
 from gpuens_kernels.cuda.binning import bin_table, load_table
 from gpuens_kernels.cuda.boost.booster import CudaBooster
 from gpuens_kernels.cuda.grow import grow_trees
-from gpuens_kernels.cuda.limits import Limits, current_limits
+from gpuens_kernels.cuda.limits import NODES_PER_WALK, Limits, current_limits
 from gpuens_kernels.cuda.memory import device_memory
+from gpuens_kernels.cuda.metrics import metric_total
 from gpuens_kernels.cuda.pools import quantile_ranks
 from gpuens_kernels.cuda.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
 from gpuens_kernels.cuda.runtime import Gpu
@@ -31,6 +33,7 @@ from gpuens_kernels.interface import (
     Summaries,
     Table,
     Trees,
+    Truth,
 )
 from gpuens_kernels.plan import float_type, is_thin
 
@@ -56,6 +59,16 @@ class CudaBackend:
         with nullcontext() if isinstance(X, self.gpu.arrays.ndarray) else device_memory(self.limits.room):
             return self._run(operation, *arguments)
 
+    def _is_sooner_on_host(self, trees: Trees, X: Any) -> bool:
+        """Tell whether fetching a few device rows beats sending a large model."""
+        walked = max(X.shape[0] * len(trees) * NODES_PER_WALK, self.limits.sent_nodes)
+        return isinstance(X, self.gpu.arrays.ndarray) and trees.sizes.sum() > walked
+
+    def _on_host(self, operation: Callable[..., np.ndarray], *arrays: Any) -> Any:
+        with self.gpu.current():
+            fetched = (array.get() if isinstance(array, self.gpu.arrays.ndarray) else array for array in arrays)
+            return self.gpu.copy(operation(CpuBackend(self.count_threads), *fetched))
+
     def bin(self, X: Any, rows: np.ndarray | None, max_bins: int | None = None) -> Table:
         if is_thin(X):
             return self.load(bin_sparse(X, rows, max_bins, self.count_threads()))
@@ -80,6 +93,10 @@ class CudaBackend:
         with self.gpu.current():
             return link_scores(self.gpu, link, scores, weights)
 
+    def measure(self, truth: Truth, kind: int, parameter: float, predictions: Any) -> float:
+        with self.gpu.current():
+            return metric_total(self.gpu, truth, kind, parameter, predictions)
+
     def summarise(self, summaries: Summaries, matrix: Any) -> None:
         with self.gpu.current():
             summarise(self.gpu, summaries, matrix)
@@ -98,12 +115,16 @@ class CudaBackend:
             return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees, progress)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
+        if self._is_sooner_on_host(trees, X):
+            return self._on_host(lambda host, rows, start: host.predict(trees, n_outputs, rows, start), X, start)
         return self._answer(X, predict_sums, trees, n_outputs, X, start)
 
     def look_up(self, lookups: Lookups, X: Any, start: Any) -> Any:
         return self._answer(X, look_up_sums, lookups, X, start)
 
     def apply(self, trees: Trees, X: Any) -> Any:
+        if self._is_sooner_on_host(trees, X):
+            return self._on_host(lambda host, rows: host.apply(trees, rows), X)
         return self._answer(X, leaf_slots, trees, X)
 
     def out_of_bag(self, trees: Trees, n_outputs: int, X: Any, bootstraps: Sequence[Bootstraps]) -> np.ndarray:

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
+#: This many nodes take as long to upload as one row takes through one tree on a CPU.
+NODES_PER_WALK = 10
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -22,6 +25,7 @@ class Limits:
     histogram_bytes: int = 2**30  # if a level's histograms could need more, `tiled_rows` rises
     stream_bytes: int = 2**30  # of X, to sort or to predict at a time
     tree_bytes: int = 2**26  # of a model, to predict with at a time
+    sent_nodes: int = 2**16  # a model up to this size is sent to the GPU for any number of device rows
     boosted_trees: int = 256  # of one round, that grow together
     wave_nodes: int = 4096  # of a boosted tree, that split together
     ahead_nodes: int = 32  # the same, under a limit on leaves, where some split in vain
