@@ -19,6 +19,7 @@ from gpuens_kernels.rules.memory import offset
 
 _GROUP_BYTES_PER_ROW = 16  # a thread holds this much of each row twice: as given, and sorted
 _GROUP_BYTES = 2**19  # or, of a short table, this much in all
+_BOOSTER_BYTES_PER_ROW = 28  # that it takes later, with a byte a cell. All threads together keep within those
 _COPY_CELLS = 2**14  # transposed at a time, so that their cache lines are fetched once
 _BLOCK = 256  # rows whose searches advance together, hiding each other's latency
 
@@ -40,7 +41,8 @@ def bin_table(X: Any, rows: np.ndarray | None, max_bins: int | None, n_threads: 
             values = _columns(dense(X[:, group]), rows, n_rows, dtype)
             encode_columns(codes, by_column, counts, group.start, values, np.sort(values), *scratch)
 
-    width = max(_GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize
+    row_bytes = min(_GROUP_BYTES_PER_ROW, (n_columns + _BOOSTER_BYTES_PER_ROW) // (2 * n_threads))
+    width = max(max(row_bytes if max_bins else _GROUP_BYTES_PER_ROW, _GROUP_BYTES // n_rows) // dtype.itemsize, 1)
     share(runs(n_columns, min(width, -(-n_columns // n_threads))), encode, n_threads)
     table = checked_table(codes, codes.knots[:, 0], codes.knots[:, -1], counts)
     fill_rows(codes, by_column, n_threads)
