@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# numba-cuda, which the tests and a GPU need, has no build for a later Python.
+CUDA_PYTHON ?= python$(shell cat .python-version)
 
 .PHONY: demo test lint sklearn-tests bench gpu-report
 
@@ -34,7 +36,7 @@ EXTRAS_bench = [bench$(if $(CUDA_MAJOR),$(COMMA)cuda$(CUDA_MAJOR))]
 COMMA = ,
 
 .PRECIOUS: .venv-%/ready
-.venv-%/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-$*
+.venv-%/ready: pyproject.toml .python-version
+	$(if $(EXTRAS_$*),$(CUDA_PYTHON),$(PYTHON)) -m venv --clear .venv-$*
 	.venv-$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
 	touch $@

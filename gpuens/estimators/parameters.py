@@ -6,11 +6,9 @@ import re
 import textwrap
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Estimator = TypeVar("Estimator", bound=type)
 
 
 class Parameter(NamedTuple):
@@ -204,7 +202,7 @@ def check_parameters(estimator: Any) -> None:
             raise ValueError(f"The {name!r} parameter of {owner} must be {parameter.allowed}. Got {value!r} instead.")
 
 
-def documented(estimator: Estimator) -> Estimator:
+def documented[Estimator: type](estimator: Estimator) -> Estimator:
     """Add the Parameters and Attributes sections to a class's docstring."""
     table = estimator._parameters  # type: ignore[attr-defined]
     attributes = {

@@ -16,8 +16,6 @@ from gpuens.model.boosted import Boosted
 from gpuens.model.forest import Forest
 from gpuens.model.nodes import Nodes, describe_tree
 
-_HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
-
 
 def sklearn_tree(forest: Forest, schema: Schema, index: int, columns: np.ndarray | None = None) -> Tree:
     """Return one tree, which takes these columns of X or all. Raise ValueError if it would route rows differently."""
@@ -57,7 +55,8 @@ def _tree(
         "n_node_samples": nodes.n_rows,
         "weighted_n_node_samples": nodes.weights,
         "missing_go_to_left": ~is_leaf & (nodes.tags & 1),
-    } | ({"split_kind": np.where(is_leaf, -1, 0)} if _HAS_CATEGORIES else {})
+        "split_kind": np.where(is_leaf, -1, 0),
+    }
     records = np.zeros(len(is_leaf), NODE_DTYPE)
     for name, column in fields.items():
         records[name] = column
@@ -65,8 +64,7 @@ def _tree(
     values = np.zeros((len(records), len(widths), widths.max()))
     for output, (begin, end) in enumerate(pairwise([0, *accumulate(widths)])):
         values[:, output, : end - begin] = nodes.values[:, begin:end]
-    n_categories = [np.full(len(columns), -1, np.intp)] if _HAS_CATEGORIES else []
-    tree = Tree(len(columns), widths, len(widths), *n_categories)
+    tree = Tree(len(columns), widths, len(widths), np.full(len(columns), -1, np.intp))
     tree.__setstate__({"max_depth": nodes.depths.max(), "node_count": len(records), "nodes": records, "values": values})
     return tree
 
@@ -120,8 +118,7 @@ def fitted_tree(template: Any, tree: Tree, max_features: int, classes: list[np.n
     estimator = sklearn.clone(template)
     estimator.tree_, estimator.max_features_ = tree, max_features
     estimator.n_features_in_, estimator.n_outputs_ = tree.n_features, tree.n_outputs
-    if _HAS_CATEGORIES:
-        estimator.is_categorical_ = None
+    estimator.is_categorical_ = None
     if classes:
         estimator.classes_ = classes if classes[1:] else classes[0]
         estimator.n_classes_ = tree.n_classes if classes[1:] else len(classes[0])

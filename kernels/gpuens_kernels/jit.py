@@ -4,14 +4,12 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.extending import overload, register_jitable
 
 from gpuens_kernels.cpu.helpers import HELPER_COMPILER
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `inline="always"` would be the obvious option, but it makes numba-cuda delete live stores.
 _HELPER_OPTIONS = {
@@ -22,12 +20,12 @@ _HELPER_OPTIONS = {
 }
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Make `function` callable from compiled code on either device, where it is always inlined."""
     return register_jitable(**_HELPER_OPTIONS)(function)
 
 
-def choice(otherwise: Function, **when_set: Callable[..., Any]) -> Function:
+def choice[Function: Callable[..., Any]](otherwise: Function, **when_set: Callable[..., Any]) -> Function:
     """Return a helper that is one of these functions, by the first named field of its first argument that is not None.
 
     None has a type of its own, so the choice is made during compilation and the other functions are never compiled.

@@ -1,7 +1,7 @@
 """Threads that start only when none is idle, and then stay: a small fit is over by the time that a new one runs.
 
-A `ThreadPoolExecutor` will not do. With a limit on its threads, callers would wait for each other. With none, that of
-Python 3.12 loses count of the idle ones, and starts more without end.
+A `ThreadPoolExecutor` will not do. With a limit on its threads, callers would wait for each other. With none, it can
+lose count of the idle ones, and start more without end.
 """
 
 import os

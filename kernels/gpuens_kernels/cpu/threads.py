@@ -3,21 +3,17 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 import numpy as np
 
 from gpuens_kernels.cpu import standby
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 class Stopped(Exception):
     """Raised in a worker because its caller, or another worker, has failed."""
 
 
-class Queue(Iterator[Task]):
+class Queue[Task](Iterator[Task]):
     """The tasks that the workers share. Each goes to one of them."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
@@ -36,7 +32,9 @@ class Queue(Iterator[Task]):
             raise Stopped
 
 
-def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int, watches: bool = False) -> None:
+def share[Task](
+    tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_threads: int, watches: bool = False
+) -> None:
     """Run `worker` on up to `n_threads` threads, the calling one included, until the tasks are done.
 
     After an error or Ctrl-C the workers stop at their next task or check, and none is at work after this call.
@@ -70,7 +68,7 @@ def share(tasks: Sequence[Task], worker: Callable[[Queue[Task]], None], n_thread
         wait(helpers)
 
 
-def mapped(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
+def mapped[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
     """Return what `map` would give, or raise what it would: the error of the first task that has one."""
     if n_threads < 2:
         return list(map(function, tasks))

@@ -112,8 +112,8 @@ def _numba_ir(kernel: Kernel, variant: Variant) -> bytes:
         # numba-cuda asks for the current device when it compiles a helper, although it is told the capability.
         device = SimpleNamespace(compute_capability=_PORTABLE)
         workarounds.enter_context(patch("numba.cuda.dispatcher.get_current_device", lambda: device))
-        if not hasattr(np, "row_stack"):  # it still names this, which NumPy 2.5 removed
-            workarounds.enter_context(patch.object(np, "row_stack", np.vstack, create=True))
+        # It still names this, which NumPy has removed.
+        workarounds.enter_context(patch.object(np, "row_stack", np.vstack, create=True))
         settings = {"device": False, "abi": "numba", "cc": _PORTABLE, "launch_bounds": kernel.threads}
         return bytes(cuda.compile(kernel.source, signature, output="ltoir", **settings)[0])
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ _ATTEMPTS = 6  # each with a quarter of the room
 _DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
 _RESERVED_SHARED_BYTES = 1024  # the linker lists these as static memory of every kernel for recent GPUs
 
-Result = TypeVar("Result")
 
 _started_in: int | None = None  # the process that first used CUDA
 
@@ -119,7 +118,7 @@ class Gpu:
         with self.current():
             memory.compact()
 
-    def within_room(self, limits: Limits, operation: Callable[[Limits], Result]) -> Result:
+    def within_room[Result](self, limits: Limits, operation: Callable[[Limits], Result]) -> Result:
         """Run an operation under limits that suit the free memory, and under tighter ones if it runs out."""
         for attempt in range(_ATTEMPTS):
             try:

@@ -13,7 +13,7 @@ from gpuens_kernels.cuda.tiled import COUNTS, VALUES, WEIGHTS, Probe
 from gpuens_kernels.cuda.warp import ballot, from_lane, lowest_bit, running_sum, sync_warp, warp_max, warp_min
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
-from gpuens_kernels.rules.bits import bits_float, float_bits
+from gpuens_kernels.rules.bits import bits_float, float_bits, select
 from gpuens_kernels.rules.buckets import NO_GAIN, Cut, no_cut, turned
 from gpuens_kernels.rules.gain import Totals, aimed, class_gain, class_totals, pair_gain, pair_totals, term
 from gpuens_kernels.rules.job import Job
@@ -243,4 +243,4 @@ def best_cut(job: Job, rows: Rows, summary: Summary, probe: Probe, view: View, s
     gain = warp_max(best)
     left = from_lane(8 * lane() + best_j, lowest_bit(ballot(best == gain)))
     later = occupied & -(1 << min(max(left + 1 - 8 * lane(), 0), 8))
-    return Cut(gain, left, int64(warp_min(8 * lane() + lowest_bit(later) if later else 255)))
+    return Cut(gain, left, int64(warp_min(select(later != 0, 8 * lane() + lowest_bit(later), 255))))

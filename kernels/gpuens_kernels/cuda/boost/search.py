@@ -10,6 +10,7 @@ from gpuens_kernels.cuda.signature import kernel
 from gpuens_kernels.cuda.warp import from_lane, running_sum, sync_warp, warp_max, warp_min, warp_sum
 from gpuens_kernels.jit import choice, inline
 from gpuens_kernels.pointers import I64s
+from gpuens_kernels.rules.bits import select
 from gpuens_kernels.rules.boost.cuts import (
     NOT_ALLOWED,
     Bins,
@@ -94,7 +95,7 @@ def _complete(job: Boost, tree: Tree, entry: I64s, position: int) -> None:
 def _best_of_warp(gain: float, turned: int) -> tuple[float, int]:
     """Ties go to the lowest turned bin."""
     best = warp_max(gain)
-    return best, int64(warp_min(turned if gain == best else _NO_BIN))
+    return best, int64(warp_min(select(gain == best, turned, _NO_BIN)))
 
 
 @inline
