@@ -78,7 +78,10 @@ def test_a_tree_shows_levels_times_and_missing_values_as_the_model_routes_them()
     assert texts([1.0, 2.0, np.nan], [0, 5, 0])[0] == "c\n≤ 1.5\nor missing\n3 rows"
     assert texts([1.0, 2.0, np.nan], [0, 0, 5])[0] == "c\nis not missing\n3 rows"
     assert texts([1_234_567.0, 1_234_568.0], [0, 5])[0] == "c\n≤ 1,234,567.6\n2 rows"
-    assert re.match(r"c\n≤ 2026-01-02 00:0", texts(np.array(["2026-01-01", "2026-01-03"], "M8[s]") + 99, [0, 5])[0])
+    assert re.match(
+        r"c\n≤ 2026-01-02 00:0",
+        texts(np.array(["2026-01-01", "2026-01-03"], "M8[s]") + np.timedelta64(99, "s"), [0, 5])[0],
+    )
     assert texts([0, 0, 0, 1], ["n", "n", "y", "y"], gpuens.DecisionTreeClassifier)[1] == "n: 67%\n3 rows"
 
 

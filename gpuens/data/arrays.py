@@ -41,6 +41,8 @@ def adopted(array: Any) -> Any:
 
 def to_host(array: Any) -> Any:
     """Copy a device array to the host, and leave anything else but a tensor as it is."""
+    if type(array) is np.ndarray:
+        return array
     array = adopted(array)
     if not is_on_gpu(array):
         return array

@@ -28,7 +28,7 @@ from gpuens.model.outputs import likeliest
 from gpuens.model.packing import expect
 from gpuens.model.votes import real_votes, separate_trees, voting_trees
 from gpuens.training import stumps
-from gpuens.training.adaboost import OtherLearner, Rule, Rules, TreeLearner, boost, member_outputs
+from gpuens.training.adaboost import ClassTreeLearner, OtherLearner, Rule, Rules, TreeLearner, boost, member_outputs
 from gpuens.training.monitoring import watching
 from gpuens_kernels.boosting import TO_MEDIAN, TO_SHARES
 from gpuens_kernels.interface import Trees
@@ -92,7 +92,7 @@ class _AdaBoost(Ensemble, TreeEstimator):
     def _tree_learner(self, X: Any, y: Any, sample_weight: Any, seed: int) -> tuple[Any, Targets, str]:
         params = {**(self._grown_as or {}), "bootstrap": False, "max_samples": None, "random_state": seed % 2**32}
         X, targets = self._prepare(X, y, sample_weight, shape_of(params, many=False))
-        class_weight, factors = params.pop("class_weight"), None
+        class_weight, factors = params.pop("class_weight"), np.ones(len(targets.values))
         if class_weight is not None:
             factors = compute_sample_weight(class_weight, targets.classes[0][targets.values[:, 0]])
         sources = np.arange(X.shape[1])
@@ -100,7 +100,12 @@ class _AdaBoost(Ensemble, TreeEstimator):
         if is_plain and params["max_depth"] == 1 and len(targets.values) <= stumps.MOST_ROWS:
             X, sources = stumps.in_pieces(X, targets.rows)
         trainer = make_trainer(self, params, X, targets, int(self.n_estimators))
-        return TreeLearner(trainer, factors, self._is_real, sources), targets, trainer.backend.name
+        learner = (
+            ClassTreeLearner(trainer, sources, factors, self._is_real)
+            if targets.classes
+            else TreeLearner(trainer, sources)
+        )
+        return learner, targets, trainer.backend.name
 
     def _other_learner(self, X: Any, y: Any, sample_weight: Any, seed: int) -> tuple[Any, Targets, str]:
         name = type(self.estimator).__name__

@@ -3,6 +3,7 @@
 Weights are on the host. A `Learner` fits each member, and a rule then gives its say and the next weights.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -17,10 +18,13 @@ from gpuens.data.targets import Targets
 from gpuens.model.forest import Forest, Stage, leaf_width
 from gpuens.model.votes import EPSILON, real_votes
 from gpuens.training.averaging import Trainer
+from gpuens.training.statistics import weigh_classes
 from gpuens.training.stumps import of_columns
-from gpuens_kernels.cpu.elementary import exps, logs
+from gpuens_kernels.cpu.elementary import exps, scalar_exp, scalar_log
 from gpuens_kernels.cpu.resample import draw_counts
 from gpuens_kernels.interface import Grown, Progress, Trees
+
+_MOST_WEIGHT = 1.001  # of all rows, once the lightest have been raised to EPSILON
 
 
 class Learner(Protocol):
@@ -34,32 +38,57 @@ class Learner(Protocol):
 class TreeLearner:
     """Grows trees from one binned table, whose columns come from the `sources` among X's: see stumps.py."""
 
-    def __init__(self, trainer: Trainer, factors: np.ndarray | None, real: bool, sources: np.ndarray) -> None:
-        self._trainer, self._factors, self._real, self.sources = trainer, factors, real, sources
-        self._has_pieces = len(sources) > sources.max() + 1
-        if self._has_pieces:
+    def __init__(self, trainer: Trainer, sources: np.ndarray) -> None:
+        self._trainer, self.sources, self._n_columns = trainer, sources, int(sources.max()) + 1
+        if len(sources) > self._n_columns:
             growth = trainer.recipe.growth._replace(max_features=len(sources), views=np.empty(0, np.int32))
-            trainer.recipe = trainer.recipe._replace(growth=growth)
+            varying = np.setdiff1d(trainer.table.varying, sources[self._n_columns :]).astype(np.int32)
+            trainer.recipe, trainer.table = (
+                trainer.recipe._replace(growth=growth),
+                trainer.table._replace(varying=varying),
+            )
         self._X = held_rows(trainer.backend, trainer.X, trainer.targets.rows)
         self._empty = Forest.empty(trainer.targets.n_classes, trainer.X.shape[1])
+        self._width = leaf_width(self._empty.n_classes)
         self.kept: list[tuple[Grown, Stage]] = []
 
     def learn(self, weights: np.ndarray) -> np.ndarray:
-        trainer, n_classes = self._trainer, self._empty.n_classes
-        trainer.reweigh(weights if self._factors is None else weights * self._factors)
-        self._latest = trainer.stage(range(len(self.kept), len(self.kept) + 1))
-        sums = to_host(trainer.backend.predict(Trees(self._latest[0].trees), leaf_width(n_classes), self._X))
-        if n_classes == (2,) and not self._real:
-            return sums[:, 0] > 0.5
-        (outputs,) = self._empty.by_output(sums)
-        return outputs.argmax(axis=1) if n_classes[0] and not self._real else outputs
+        self._trainer.reweigh(weights)
+        self._latest = self._trainer.stage(self._next)
+        return self._sums()[:, 0]
+
+    @property
+    def _next(self) -> range:
+        return range(len(self.kept), len(self.kept) + 1)
+
+    def _sums(self) -> np.ndarray:
+        return to_host(self._trainer.backend.predict(Trees(self._latest[0].trees), self._width, self._X))
 
     def keep(self) -> None:
         self.kept.append(self._latest)
 
     def finished(self) -> Forest:
         forest = self._empty.extended(self.kept)
-        return of_columns(forest, self.sources) if self._has_pieces else forest
+        return of_columns(forest, self.sources) if len(self.sources) > self._n_columns else forest
+
+
+class ClassTreeLearner(TreeLearner):
+    """A classifier's weights always sum to 1, so one scale suits all rounds, and only the rows' pairs change."""
+
+    def __init__(self, trainer: Trainer, sources: np.ndarray, factors: np.ndarray, real: bool) -> None:
+        super().__init__(trainer, sources)
+        trainer.reweigh(np.full(len(factors), _MOST_WEIGHT * factors.max() / len(factors)))
+        self._scales, self._least = factors * (trainer.targets.weight_unit / trainer.units.weight), factors > 0
+        self._trees, self._real = trainer.in_turn(range(sys.maxsize)), real
+
+    def learn(self, weights: np.ndarray) -> np.ndarray:
+        trainer, counts = self._trainer, weights * self._scales
+        weigh_classes(trainer.statistics, trainer.targets.values[:, 0], np.maximum(counts, self._least, out=counts))
+        self._latest = next(self._trees), trainer.stage_for(self._next)
+        if self._empty.n_classes == (2,) and not self._real:
+            return self._sums()[:, 0] > 0.5
+        (shares,) = self._empty.by_output(self._sums())
+        return shares if self._real else shares.argmax(axis=1)
 
 
 class OtherLearner:
@@ -120,8 +149,8 @@ class Rules:
         error = float((weights * is_wrong).sum())
         if not 0 < error < 1 - 1 / self.n_classes:
             return Verdict(error, float(error == 0), 1.0)
-        say = self.rate * float(logs((1 - error) / error * (self.n_classes - 1)))
-        return Verdict(error, say, exps([-say, 0.0]).take(is_wrong.view(np.uint8)))
+        say = self.rate * scalar_log((1 - error) / error * (self.n_classes - 1))
+        return Verdict(error, say, np.array([scalar_exp(-say), 1.0]).take(is_wrong.view(np.uint8)))
 
     def samme_r(self, shares: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Verdict:
         error = float(np.average(shares.argmax(axis=1) != y, weights=weights))
@@ -137,7 +166,7 @@ class Rules:
         error = float((weights * losses).sum())
         if not 0 < error < 0.5:
             return Verdict(error, float(error == 0), 1.0)
-        say = self.rate * float(logs((1 - error) / error))
+        say = self.rate * scalar_log((1 - error) / error)
         return Verdict(error, say, exps(say * (losses - losses.max())))
 
 

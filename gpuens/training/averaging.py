@@ -1,5 +1,6 @@
 """Train an ensemble whose trees are independent and whose prediction is their mean."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from gpuens.training.pruning import Cutback, grow_pruned, weakest_links
 from gpuens.training.statistics import make_statistics
 from gpuens_kernels import needs
 from gpuens_kernels.cpu.pruning import list_splits
-from gpuens_kernels.interface import Backend, Bootstraps, Grown, Growth, Impurity, Progress, Pruning
+from gpuens_kernels.interface import Backend, Bootstraps, Grown, Growth, Impurity, Progress, Pruning, unwatched
 from gpuens_kernels.plan import float_type, is_thin
 
 _BYTES_PER_TREE = 200  # beside its nodes
@@ -30,10 +31,6 @@ class Recipe(NamedTuple):
     ccp_alpha: float
     balances: bool  # each tree weighs its own classes
     seed: int
-
-
-def _ignore(n_trees: int, n_bytes: int) -> None:
-    pass
 
 
 @dataclass
@@ -61,25 +58,38 @@ class Trainer:
         with watching(len(trees), self.backend.name, verbose) as progress:
             return forest.extended([self.stage(trees, progress)])
 
-    def stage(self, trees: range, progress: Progress = _ignore) -> tuple[Grown, Stage]:
+    def stage(self, trees: range, progress: Progress = unwatched) -> tuple[Grown, Stage]:
         """Grow the trees with these numbers."""
 
         def grow(some: range, pruning: Pruning) -> Grown:
-            return self._grow(some, pruning, _ignore if pruning.surveys else progress)
+            return self._grow(some, pruning, unwatched if pruning.surveys else progress)
 
-        cutback, n_rows = (
-            Cutback(self._most_splits, self.units.to_gain(self.recipe.ccp_alpha)),
-            len(self.targets.values),
-        )
+        cutback, n_rows = self._cutback, len(self.targets.values)
         grown = grow_pruned(grow, self.recipe.seed, trees, n_rows, cutback) if any(cutback) else grow(trees, Pruning())
-        singles = float_type(self.X.dtype) is np.float32
-        return grown, Stage(self._bootstraps(trees), self.recipe.impurity, self.units, singles)
+        return grown, self.stage_for(trees)
+
+    def stage_for(self, trees: range) -> Stage:
+        return Stage(self._bootstraps(trees), self.recipe.impurity, self.units, float_type(self.X.dtype) is np.float32)
+
+    def in_turn(self, trees: range) -> Iterator[Grown]:
+        """Grow one tree at each step, from `statistics.pairs` as they are by then."""
+        if any(self._cutback):
+            return (self.stage(range(tree, tree + 1))[0] for tree in trees)
+        return self.backend.grow_in_turn(self.table, self.statistics, self._growth, self.recipe.seed, trees)
 
     def pruning_path(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each `ccp_alpha` at which the first tree loses splits, and the impurity that comes back."""
-        (tree,) = self._grow(range(1), Pruning(surveys=True, best_first=self._most_splits), _ignore).trees
+        (tree,) = self._grow(range(1), Pruning(surveys=True, best_first=self._most_splits), unwatched).trees
         prices, lost = weakest_links(list_splits(tree, self.recipe.seed, 0, self._most_splits))
         return prices * self.units.impurity, lost * self.units.impurity
+
+    @property
+    def _cutback(self) -> Cutback:
+        return Cutback(self._most_splits, self.units.to_gain(self.recipe.ccp_alpha))
+
+    @property
+    def _growth(self) -> Growth:
+        return self.recipe.growth._replace(min_gain=self.units.to_gain(self.recipe.min_impurity_decrease))
 
     @property
     def _most_splits(self) -> int:
@@ -90,8 +100,7 @@ class Trainer:
         return Bootstraps(self.recipe.seed, trees, n_draws, n_rows, self.targets.rows, self.recipe.growth.pastes)
 
     def _grow(self, trees: range, pruning: Pruning, progress: Progress) -> Grown:
-        recipe = self.recipe
-        growth = recipe.growth._replace(min_gain=self.units.to_gain(recipe.min_impurity_decrease), pruning=pruning)
+        recipe, growth = self.recipe, self._growth._replace(pruning=pruning)
         if recipe.balances:
             factors = class_factors(self.targets, self.statistics, self._bootstraps(trees), self.n_threads)
             growth = growth._replace(class_factors=factors)

@@ -75,9 +75,16 @@ def _class_statistics(targets: Targets, impurity: Impurity, weights: _Weights) -
         planes, centres = targets.planes.astype(np.float64, order="C"), np.zeros(len(others) + 1)
         pairs = _pairs(counts, 1, np.int64)
         return Statistics(impurity, pairs, len(owners), gain_scale, planes, centres, owners=owners), to_impurity
-    labels = targets.values[:, 0]
-    pairs = _pairs(counts, labels if n_classes > 2 else counts * labels, counts.dtype)
-    return Statistics(impurity, pairs, n_classes, gain_scale), to_impurity
+    statistics = Statistics(impurity, _pairs(counts, targets.values[:, 0], counts.dtype), n_classes, gain_scale)
+    weigh_classes(statistics, targets.values[:, 0], counts)
+    return statistics, to_impurity
+
+
+def weigh_classes(statistics: Statistics, labels: np.ndarray, counts: np.ndarray) -> None:
+    """Give the rows of one output whole weights, in place. They must sum to no more than they did."""
+    statistics.pairs[:, 0] = counts
+    if statistics.n_classes <= 2:
+        np.multiply(statistics.pairs[:, 0], labels, out=statistics.pairs[:, 1])
 
 
 def _centres(targets: np.ndarray, impurity: Impurity) -> np.ndarray:

@@ -5,6 +5,7 @@ several *pieces*. Each is the column clipped to a run of 255 values, so a cut of
 """
 
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import scipy.sparse
 
 from gpuens.data.arrays import array_library, device_of, take_rows, to_host
 from gpuens.model.forest import Forest
-from gpuens_kernels.interface import Trees
+from gpuens_kernels.interface import NODE, Trees
 from gpuens_kernels.plan import dense, float_type, runs
 from gpuens_kernels.rules.codes import N_BINS
 
@@ -41,9 +42,11 @@ def in_pieces(X: Any, rows: np.ndarray | None) -> tuple[Any, np.ndarray]:
 
 def of_columns(forest: Forest, sources: np.ndarray) -> Forest:
     """Return the same stumps, splitting the columns that their pieces came from."""
-    trees = [tree.copy() for tree in forest.trees]
-    for root in (tree[:1] for tree in trees if tree["feature"][0] >= 0):
-        root["feature"] = 2 * sources[root["feature"] >> 1] + (root["feature"] & 1)
+    words = np.concatenate([tree.view(np.int64) for tree in forest.trees])  # NumPy joins records field by field
+    nodes, starts = words.view(NODE), [0, *accumulate(map(len, forest.trees))]
+    roots = nodes["feature"][is_root := nodes["feature"] >= 0]
+    nodes["feature"][is_root] = 2 * sources[roots >> 1] + (roots & 1)
+    trees = (nodes[begin:end] for begin, end in pairwise(starts))
     shares = np.zeros(sources.max() + 1, np.int64)
     np.add.at(shares, sources, forest.shares)
     return replace(forest, trees=Trees(trees), shares=shares)

@@ -1,6 +1,6 @@
 """The operations that a back end offers, and the records that cross them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -155,6 +155,10 @@ class Bootstraps(NamedTuple):
     pastes: bool = False
 
 
+def unwatched(n_trees: int, n_bytes: int) -> None:
+    """The `Progress` that does nothing."""
+
+
 class Trees(tuple[np.ndarray, ...]):
     """Finished trees on the host, each a contiguous array of NODE."""
 
@@ -287,6 +291,11 @@ class Backend(Protocol):
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
     ) -> Grown:
         """Sample rows for, and grow, the trees with the given numbers."""
+
+    def grow_in_turn(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range
+    ) -> Iterator[Grown]:
+        """Grow one tree at each step. Between steps, the caller may give `statistics.pairs` other weights in place."""
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
         """Return the [n_rows, n_outputs] sums of the trees' leaves, added in tree order, where X lives.

@@ -69,6 +69,7 @@ def dense(part: Any) -> Any:
     return part.toarray() if scipy.sparse.issparse(part) else part
 
 
+@cache
 def float_type(dtype: np.dtype) -> type:
     """Return the type in which values of `dtype` are compared: float32 if that holds them all."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64

@@ -1,6 +1,6 @@
 """The CPU as a `Backend`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import scipy.sparse
 from gpuens_kernels.boosting import Booster, Pooling, Problem, Shape
 from gpuens_kernels.cpu.binning import bin_table
 from gpuens_kernels.cpu.boost.booster import CpuBooster
-from gpuens_kernels.cpu.grow import grow_trees
+from gpuens_kernels.cpu.grow import Grower
 from gpuens_kernels.cpu.metrics import metric_total
 from gpuens_kernels.cpu.pools import quantile_ranks
 from gpuens_kernels.cpu.predict import leaf_slots, link_scores, look_up_sums, out_of_bag_sums, predict_sums
@@ -80,7 +80,12 @@ class CpuBackend:
         self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range, progress: Progress
     ) -> Grown:
         n_threads = self._threads_for(table.codes.n_rows * len(trees) * -(-growth.max_features // _FEATURES_PER_WORK))
-        return grow_trees(table, statistics, growth, seed, trees, progress, n_threads)
+        return Grower(table, statistics, growth, seed, trees).grow(trees, progress, n_threads)
+
+    def grow_in_turn(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range
+    ) -> Iterator[Grown]:
+        return Grower(table, statistics, growth, seed, trees).in_turn(trees)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> np.ndarray:
         return predict_sums(trees, n_outputs, X, start, self._threads_for(_walks(X, trees)))

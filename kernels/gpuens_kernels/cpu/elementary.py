@@ -18,6 +18,14 @@ def logs(values: Any) -> np.ndarray:
     return _applied(_take_logs, values)
 
 
+def scalar_exp(value: float) -> float:
+    return compiled(exp)(value)
+
+
+def scalar_log(value: float) -> float:
+    return compiled(log)(value)
+
+
 def _applied(loop: Any, values: Any) -> np.ndarray:
     result = np.array(values, np.float64, order="C")
     compiled(loop)(result.reshape(-1))

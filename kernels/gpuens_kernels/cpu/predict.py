@@ -131,12 +131,12 @@ def _mark_drawn(bootstraps: Bootstraps, n_rows: int, n_threads: int) -> np.ndarr
     return drawn
 
 
-def _copied(X: Any, parts: Queue[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _copied(X: Any, parts: Iterator[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     for part in parts:
         yield part, (block := np.ascontiguousarray(dense(X[part]), dtype)), block
 
 
-def _spread(X: Any, parts: Queue[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _spread(X: Any, parts: Iterator[slice], dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Yield each part of a CSR matrix, its block and its entries. The block is reused, so gaps cost nothing."""
     cells = np.empty((0, 0), dtype)
     for part in parts:
@@ -154,7 +154,7 @@ def by_blocks(
     """Call `add` with runs of X's rows as contiguous floats, their places, and whether any value is missing."""
     dtype = np.dtype(float_type(X.dtype))
 
-    def work(parts: Queue[slice]) -> None:
+    def work(parts: Iterator[slice]) -> None:
         for part, block, values in _spread(X, parts, dtype) if is_thin(X) else _copied(X, parts, dtype):
             block, values = block.view(), values.view()
             block.flags.writeable = values.flags.writeable = False  # so that one compiled kernel serves any input
@@ -165,7 +165,11 @@ def by_blocks(
 
     most = min(_TASK_BYTES // (X.shape[1] * dtype.itemsize), _TASK_WALKS // n_trees) // block_rows * block_rows
     fewest = min(block_rows, _MOST_TASK_BYTES // (X.shape[1] * dtype.itemsize) + 1)
-    share(runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads))), work, n_threads)
+    parts = runs(X.shape[0], min(max(most, fewest), -(-X.shape[0] // n_threads)))
+    if len(parts) == 1:
+        work(iter(parts))
+    else:
+        share(parts, work, n_threads)
 
 
 def _add_to(

@@ -1,6 +1,6 @@
 """A GPU as a `Backend`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -34,6 +34,7 @@ from gpuens_kernels.interface import (
     Table,
     Trees,
     Truth,
+    unwatched,
 )
 from gpuens_kernels.plan import float_type, is_thin
 
@@ -113,6 +114,11 @@ class CudaBackend:
     ) -> Grown:
         with self.gpu.current():
             return grow_trees(self.gpu, self.limits, table, statistics, growth, seed, trees, progress)
+
+    def grow_in_turn(
+        self, table: Table, statistics: Statistics, growth: Growth, seed: int, trees: range
+    ) -> Iterator[Grown]:
+        return (self.grow(table, statistics, growth, seed, range(tree, tree + 1), unwatched) for tree in trees)
 
     def predict(self, trees: Trees, n_outputs: int, X: Any, start: Any = None) -> Any:
         if self._is_sooner_on_host(trees, X):
