@@ -10,7 +10,7 @@ import gpuens
 from gpuens.check import same_model
 from gpuens.data import devices
 from gpuens.explain.shapley import explained
-from gpuens_kernels.cuda import runtime
+from gpuens_kernels.cuda import memory, runtime
 from tests.emulator import emulated_gpu
 from tests.helpers import ADA, BT, GB, RF, classifier, messy_table, regressor
 
@@ -129,6 +129,17 @@ def test_a_hundred_fits_of_a_grid_search_and_cross_validation_leave_nothing():
         assert gpu.launches_of["draw_rows"] > 100 and gpu.taken_bytes == 0
         gpuens.cv(regressor(BT, n_estimators=1, device="cuda"), X[:20, :1], Y[:20], cv=2)
         assert gpu.taken_bytes == 0
+
+
+def test_an_array_that_outlives_its_job_is_given_back_by_the_next():
+    with emulated_gpu() as gpu:
+        with memory.device_memory(None):
+            memory.free_bytes(gpu.cupy)
+            kept = gpu.cupy.empty(999, np.uint8)
+        del kept
+        assert gpu.taken_bytes == 999
+        regressor(RF, n_estimators=1, device="cuda").fit(X[:8, :1], Y[:8])
+        assert gpu.taken_bytes == 0 and not memory._lingering
 
 
 def test_prediction_streams_rows_and_trees(monkeypatch):

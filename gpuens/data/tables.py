@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -43,12 +44,14 @@ class RawTable:
         frame = self.cells.to_native()  # it may be one block already, and its columns are slow to take one by one
         if self.cells.implementation.is_polars():
             return _short_polars(frame)
-        if not self.cells.implementation.is_pandas():
-            return None
-        dtypes = set(frame.dtypes)
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes):
-            return None
-        return frame.to_numpy(np.result_type(*map(float_type, dtypes)))
+        is_plain = all(dtype is not None for dtype in self._plain)
+        return frame.to_numpy(np.result_type(*map(float_type, set(self._plain)))) if is_plain else None
+
+    @cached_property
+    def _plain(self) -> list[np.dtype | None]:
+        """The dtype of each column that pandas holds as NumPy numbers. Those are read in half of narwhals's time."""
+        dtypes = self.cells.to_native().dtypes if self.cells.implementation.is_pandas() else [None] * self.shape[1]
+        return [dtype if isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS else None for dtype in dtypes]
 
     def on_host(self) -> Any:
         """Return the table as another library's estimator takes it."""
@@ -57,6 +60,8 @@ class RawTable:
     def column(self, index: int, as_levels: bool) -> columns.Column:
         if self.names is None:
             return columns.from_array(to_host(self.cells[:, index]), as_levels)
+        if self._plain[index] is not None and not as_levels:
+            return columns.from_array(self.cells.to_native()[self.names[index]].to_numpy(), False)
         return columns.from_series(self.cells.get_column(self.names[index]), as_levels)
 
 

@@ -6,7 +6,7 @@ CuPy's own pool would keep it from other processes, and has one limit for all th
 import gc
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +23,7 @@ class _Scope:
 
 _scope: ContextVar[_Scope | None] = ContextVar("memory scope", default=None)
 #: Pools that some array outlived, such as one that a callback kept. Without its pool, its block would never be freed.
-_lingering: list[Any] = []
+_lingering: list[tuple[int, Any]] = []  # each with its GPU
 
 
 @contextmanager
@@ -77,8 +77,13 @@ def compact() -> None:
 
 def _adopt(cupy: Any, scope: _Scope, index: int) -> None:
     usual = cupy.get_default_memory_pool()
-    for pool in usual, *_lingering:
+    usual.free_all_blocks()
+    for place, pool in _lingering.copy():
+        is_spent = place == index and not pool.used_bytes()
         pool.free_all_blocks()
+        if is_spent:
+            with suppress(ValueError):  # another thread was first
+                _lingering.remove((place, pool))
     if scope.pool is None:
         scope.pool = cupy.cuda.MemoryPool()
         scope.exits.enter_context(cupy.cuda.using_allocator(scope.pool.malloc))
@@ -99,5 +104,5 @@ def _release(cupy: Any, pool: Any, index: int) -> None:
     with cupy.cuda.Device(index):
         pool.free_all_blocks()
         if pool.used_bytes():
-            _lingering.append(pool)
+            _lingering.append((index, pool))
         cupy.get_default_memory_pool().free_all_blocks()
