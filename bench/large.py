@@ -61,7 +61,8 @@ def _measure(model: Any, make: Callable[[], tuple[Any, np.ndarray]], n_test: int
         clone(model).set_params(n_estimators=1).fit(X[:500], y[:500]).predict(X[:9])
     took, peak = _with_peak(partial(model.fit, rows, y[:-n_test]))
     peak -= sum(tree.nbytes for tree in getattr(model, "_trees", ()))
-    return took, peak / 1e9, fastest(partial(model.predict, new)), model.score(new, y[-n_test:])
+    score = model.score(new, y[-n_test:])  # which may compile
+    return took, peak / 1e9, fastest(partial(model.predict, new)), score
 
 
 def _in_new_process(*arguments: Any) -> tuple[float, float, float, float]:

@@ -57,7 +57,8 @@ def test_all_routes_give_the_same_bits(monkeypatch, name, dtype):
     X[-2:] = [[np.finfo(np.float32).min], [np.finfo(np.float32).max]]
     expected, sieve = walked(trees, width, X, start), make_sieve(trees, width)
     assert sieve is not None
-    for route, rows in (routes.WALK, X), (sieve, X), (routes.SWEEP, scipy.sparse.csr_array(X)):
+    sparse = scipy.sparse.csr_array(X)
+    for route, rows in (routes.WALK, X), (sieve, X), (routes.SWEEP, sparse), (routes.SKIM, sparse):
         monkeypatch.setattr(predict, "choose_route", lambda *_, route=route: route)
         for n_rows, n_threads in (1100, 1), (1100, 3), (65, 1), (1, 1):
             assert_array_equal(predict.predict_sums(trees, width, rows[:n_rows], start, n_threads), expected[:n_rows])
@@ -71,8 +72,17 @@ def test_each_route_is_taken_where_it_is_fastest():
     assert routes.choose_route(shallow, 1, X[:1]) == routes.WALK
     assert routes.choose_route(gpuens.RandomForestRegressor(4).fit(X, y)._trees, 1, X) == routes.WALK
     text = scipy.sparse.random_array((3000, 5000), density=0.002, format="csr", rng=rng)
-    forest = gpuens.RandomForestClassifier(2).fit(text, y[:3000] > 0)
+    forest = gpuens.RandomForestClassifier(2, random_state=0).fit(text, y[:3000] > 0)
     assert routes.choose_route(forest._trees, 1, text) == routes.SWEEP
+    mixed = scipy.sparse.hstack([np.tile(X[:3000], 8), text], "csr")  # a sweep would read the full columns many times
+    assert routes.choose_route(forest.fit(mixed, y[:3000] > 0)._trees, 1, mixed) == routes.SKIM
+
+
+@pytest.mark.parametrize("route", [routes.WALK, routes.SWEEP, routes.SKIM])
+def test_each_sparse_route_names_a_column_that_is_out_of_range(monkeypatch, route):
+    text = scipy.sparse.random_array((300, 5000), density=0.002, format="csr", rng=0)
+    forest = gpuens.RandomForestClassifier(2).fit(text, np.arange(300) % 2)
+    monkeypatch.setattr(predict, "choose_route", lambda *_: route)
     text.data[777] = np.inf
     with pytest.raises(ValueOutOfRange, match=f"in column {text.indices[777]}\\."):
         forest.predict(text)

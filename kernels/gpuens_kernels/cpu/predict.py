@@ -12,9 +12,10 @@ from gpuens_kernels.cpu.descent import BLOCK, SCRATCH_WORDS, build_crown, descen
 from gpuens_kernels.cpu.lines import GROUP
 from gpuens_kernels.cpu.lookups import LINE, add_lookups
 from gpuens_kernels.cpu.records import pointers
-from gpuens_kernels.cpu.routes import SWEEP, SWEPT_ROWS, choose_route
+from gpuens_kernels.cpu.routes import SWEEP, SWEPT_ROWS, WALK, choose_route
 from gpuens_kernels.cpu.sample import drawn_rows
 from gpuens_kernels.cpu.sieve import ROWS, Sieve, add_sifted, scratch_words
+from gpuens_kernels.cpu.skim import CHAIN_LISTS, add_skimmed
 from gpuens_kernels.cpu.sweep import add_swept
 from gpuens_kernels.cpu.threads import Queue, mapped, share
 from gpuens_kernels.interface import MAX_MAGNITUDE, Bootstraps, Lookups, Trees, ValueOutOfRange
@@ -41,8 +42,8 @@ def predict_sums(trees: Trees, n_outputs: int, X: Any, start: Any, n_threads: in
     route = choose_route(trees, n_outputs, X)
     if isinstance(route, Sieve):
         _sift(sums, route, X, n_threads)
-    elif route == SWEEP:
-        _sweep(sums, trees, X, n_threads)
+    elif route != WALK:
+        _by_entries(sums, trees, X, route == SWEEP, n_threads)
     else:
         _add_to(sums, trees.addresses, X, _NOTHING_DRAWN, n_threads)
     return sums
@@ -57,19 +58,21 @@ def _sift(sums: np.ndarray, sieve: Sieve, X: Any, n_threads: int) -> None:
     by_blocks(X, sieve.n_trees, n_threads, add, ROWS)
 
 
-def _sweep(sums: np.ndarray, trees: Trees, X: Any, n_threads: int) -> None:
+def _by_entries(sums: np.ndarray, trees: Trees, X: Any, sweeps: bool, n_threads: int) -> None:
+    n_slots, n_columns = trees.sizes.max(), X.shape[1]
+
     def work(parts: Queue[slice]) -> None:
         for part in parts:
-            block = X[part].tocsc()
-            starts, rows, values = (
-                block.indptr.astype(np.uint64),
-                block.indices.astype(np.uint32),
-                block.data.astype(float),
-            )
-            if (is_beyond := np.abs(values) > MAX_MAGNITUDE).any():
-                raise ValueOutOfRange(int(starts.searchsorted(is_beyond.argmax(), "right")) - 1)
-            scratch = np.empty(trees.sizes.max(), np.uint32), np.empty(block.shape[0], np.uint32)
-            compiled(add_swept)(trees.addresses, trees.sizes, starts, rows, values, sums[part], *scratch)
+            block = X[part].tocsc() if sweeps else X[part]
+            entries = block.indptr.astype(np.uint64), block.indices.astype(np.uint32), block.data.astype(float)
+            if (np.abs(entries[2]) > MAX_MAGNITUDE).any():
+                raise ValueOutOfRange(int(block.tocoo().col[np.abs(entries[2]) > MAX_MAGNITUDE][0]))
+            inputs = trees.addresses, trees.sizes, *entries, sums[part]
+            if sweeps:
+                compiled(add_swept)(*inputs, np.empty(n_slots, np.uint32), np.empty(block.shape[0], np.uint32))
+            else:
+                lists = np.empty((CHAIN_LISTS, n_slots), np.uint32)
+                compiled(add_skimmed)(*inputs, lists, np.zeros(n_columns + 1, np.uint8), np.empty(n_columns))
 
     share(runs(X.shape[0], min(SWEPT_ROWS, -(-X.shape[0] // n_threads))), work, n_threads)
 

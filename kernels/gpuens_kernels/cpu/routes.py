@@ -15,9 +15,10 @@ from gpuens_kernels.plan import float_type, is_thin
 from gpuens_kernels.rules.memory import reinterpret
 from gpuens_kernels.rules.nodes import column_of, read_node
 
-WALK, SWEEP = "walk", "sweep"
+WALK, SWEEP, SKIM = "walk", "sweep", "skim"
 SWEPT_ROWS = 2**15  # at a time
 _FEWEST_ROWS, _FEWEST_WALKS = 32, 2**13  # that repay a look at the trees
+_CACHED_COLUMNS = 2048
 _SAMPLED_ENTRIES = 2**15
 _MOST_TREE_SLOTS, _MOST_SLOTS = 2**13, 2**21  # in a sieve
 _FEW_SLOTS, _LAYOUT_COST = 2**18, 300  # a sieve of more is made only for rows that repay each slot's cost
@@ -39,7 +40,9 @@ def choose_route(trees: Trees, n_outputs: int, X: Any) -> Sieve | str:
     census = trees.derived("census", partial(_take_census, trees, X.shape[1]))
     cost, route = census.walk, WALK
     if is_thin(X):
-        cost, route = min((cost, route), (_sweep_cost(census, n_slots, X) + 4 * n_trees, SWEEP))
+        sweep, skim = _sweep_cost(census, n_slots, X) + 4 * n_trees, _skim_cost(census, n_slots, n_trees, X)
+        cost *= 1 if X.shape[1] <= _CACHED_COLUMNS else 5  # each step of a walk then misses the cache
+        cost, route = min((cost, route), (sweep, SWEEP), (skim, SKIM))
     if (
         may_sift
         and n_rows * cost > (n_slots - _FEW_SLOTS) * _LAYOUT_COST
@@ -59,9 +62,14 @@ def _sweep_cost(census: _Census, n_slots: int, X: Any) -> float:
     )
 
 
+def _skim_cost(census: _Census, n_slots: int, n_trees: int, X: Any) -> float:
+    """A row's entries are marked for each tree, and it changes chains a few times in each."""
+    return census.walk / 3 + n_trees * (4 * X.nnz / X.shape[0] + 100) + 30 * n_slots / min(X.shape[0], SWEPT_ROWS)
+
+
 def _line_cost(n_columns: int) -> int:
     """In a wide table, few of the columns in use share a cache line."""
-    return 2 if n_columns <= 2048 else 10
+    return 2 if n_columns <= _CACHED_COLUMNS else 10
 
 
 def _sieve_cost(sieve: Sieve, shape: tuple[int, int], dtype: type) -> float:
