@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import gpuens
 from gpuens.check import same_model
 from gpuens_kernels.cpu.resample import draw_counts
-from tests.helpers import ADA, classifier, regressor, untied_table
+from tests.helpers import ADA, classifier, messy_table, regressor, untied_table
 
 
 class OtherTree(sklearn.tree.DecisionTreeClassifier):
@@ -156,3 +156,10 @@ def test_stumps_on_a_short_table_are_scikit_learns(sparse, device):
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
     np.testing.assert_allclose(ours.decision_function(X[weights > 0]), theirs.decision_function(X[weights > 0]))
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+@pytest.mark.parametrize("unit", [1e-310, 7.0, 1e300])
+def test_equal_weights_of_any_size_are_no_weights(unit):
+    X, y = messy_table(np.random.default_rng(0), 200, 3, 3)
+    plain, weighted = (classifier(ADA).fit(X, y, weights) for weights in (None, np.full(200, unit)))
+    assert same_model(plain, weighted)

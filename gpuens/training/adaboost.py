@@ -77,8 +77,9 @@ class ClassTreeLearner(TreeLearner):
 
     def __init__(self, trainer: Trainer, sources: np.ndarray, factors: np.ndarray, real: bool) -> None:
         super().__init__(trainer, sources)
+        trainer.targets = trainer.targets._replace(weight_unit=1.0)
         trainer.reweigh(np.full(len(factors), _MOST_WEIGHT * factors.max() / len(factors)))
-        self._scales, self._least = factors * (trainer.targets.weight_unit / trainer.units.weight), factors > 0
+        self._scales, self._least = factors / trainer.units.weight, factors > 0
         self._trees, self._real = trainer.in_turn(range(sys.maxsize)), real
 
     def learn(self, weights: np.ndarray) -> np.ndarray:
