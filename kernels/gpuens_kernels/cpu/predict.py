@@ -64,10 +64,11 @@ def _by_entries(sums: np.ndarray, trees: Trees, X: Any, sweeps: bool, n_threads:
     def work(parts: Queue[slice]) -> None:
         for part in parts:
             block = X[part].tocsc() if sweeps else X[part]
-            entries = block.indptr.astype(np.uint64), block.indices.astype(np.uint32), block.data.astype(float)
-            if (np.abs(entries[2]) > MAX_MAGNITUDE).any():
-                raise ValueOutOfRange(int(block.tocoo().col[np.abs(entries[2]) > MAX_MAGNITUDE][0]))
-            inputs = trees.addresses, trees.sizes, *entries, sums[part]
+            starts, indices = block.indptr.astype(np.uint64), block.indices.astype(np.uint32)
+            values = block.data.astype(float)
+            if (is_beyond := np.abs(values) > MAX_MAGNITUDE).any():
+                raise ValueOutOfRange(int(block.tocoo().col[is_beyond.argmax()]))
+            inputs = trees.addresses, trees.sizes, starts, indices, values, sums[part]
             if sweeps:
                 compiled(add_swept)(*inputs, np.empty(n_slots, np.uint32), np.empty(block.shape[0], np.uint32))
             else:
